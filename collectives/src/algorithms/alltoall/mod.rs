@@ -1,0 +1,4 @@
+pub(super) mod bruck;
+pub(super) mod direct;
+
+super::listed!(direct, bruck);

@@ -1,0 +1,4 @@
+pub(super) mod direct;
+pub(super) mod dissemination;
+
+super::listed!(direct, dissemination);

@@ -1,0 +1,6 @@
+pub(super) mod binomial;
+pub(super) mod chain;
+pub(super) mod direct;
+pub(super) mod slices;
+
+super::listed!(direct, binomial, chain, slices);

@@ -1,0 +1,4 @@
+pub(super) mod binomial;
+pub(super) mod direct;
+
+super::listed!(direct, binomial);

@@ -1,0 +1,145 @@
+//! Every algorithm, one to a file, each beside its cost.
+//!
+//! Costs are in terms of `p` ranks, `n` bytes in the largest buffer of a rank, one-way latency `L`
+//! and bandwidth `B`. They leave out the time per message, which the functions count too.
+
+mod allgather;
+mod allreduce;
+mod alltoall;
+mod barrier;
+mod broadcast;
+mod gather;
+mod reduce;
+mod reduce_scatter;
+mod scan;
+mod scatter;
+mod tree;
+
+use crate::{
+    Kind, Map, Split,
+    element::Signature,
+    schedule::{Place, Plan},
+};
+
+/// A way to carry out a collective.
+#[derive(Debug, Clone, Copy)]
+pub struct Algorithm {
+    /// The name to force it by.
+    pub name: &'static str,
+    /// Its time in seconds, which is infinite for calls that it cannot serve.
+    pub cost: fn(&Load, &Map) -> f64,
+    pub(crate) plan: fn(&mut Plan, &Task),
+}
+
+/// What every rank knows of a call, so that all choose the same algorithm.
+#[derive(Debug, Clone, Copy)]
+pub struct Load {
+    /// The number of ranks.
+    pub p: f64,
+    /// Bytes in the largest buffer of a rank.
+    pub n: f64,
+    /// Bytes in the longest of the ranks' parts.
+    pub part: f64,
+    /// Whether every rank knows the size.
+    pub sized: bool,
+    /// Whether the ranks' parts have one length.
+    pub equal: bool,
+    /// Whether operands may combine in any order.
+    pub reorder: bool,
+}
+
+impl Load {
+    pub(crate) fn new(kind: Kind, ranks: usize, shared: Option<(usize, u32)>, task: &Task) -> Self {
+        let (p, (bytes, counts)) = (ranks as f64, shared.unwrap_or_default());
+        let n = bytes as f64 * if matches!(kind, Kind::Gather | Kind::Allgather) { p } else { 1.0 };
+        let part = if counts == 0 { n / p } else { task.sent.longest().max(task.received.longest()) as f64 };
+        Self {
+            p,
+            n,
+            part,
+            sized: shared.is_some(),
+            equal: shared.is_some() && counts == 0,
+            reorder: task.reorder,
+        }
+    }
+
+    /// The height of a binary tree over the ranks.
+    fn rounds(&self) -> f64 {
+        f64::from((self.p as usize).next_power_of_two().ilog2())
+    }
+
+    /// The bytes in all parts but one.
+    fn others(&self) -> f64 {
+        self.n - self.n / self.p
+    }
+}
+
+/// A call on one rank, as an algorithm sees it. In place, the input lies within the output or the
+/// output within the input.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Task {
+    pub root: usize,
+    pub input: Place,
+    pub output: Place,
+    /// The parts of the input, for operations that send each rank its own.
+    pub sent: Split,
+    /// The parts of the output, for operations that receive one from each rank.
+    pub received: Split,
+    /// The output's type, where no contract says that it is the input's.
+    pub received_as: Option<Signature>,
+    /// The size of an operand.
+    pub unit: usize,
+    pub reorder: bool,
+    /// Whether a scan leaves out the rank's own operand.
+    pub exclusive: bool,
+}
+
+impl Task {
+    /// The part of the input for `rank`.
+    fn part_for(&self, rank: usize) -> Place {
+        self.input.slice(self.sent.part(rank))
+    }
+
+    /// The part of the output from `rank`.
+    fn part_from(&self, rank: usize) -> Place {
+        self.output.slice(self.received.part(rank))
+    }
+
+    /// The input, cut into a slice of whole operands for each rank.
+    fn slices(&self, ranks: usize) -> Split {
+        Split::balanced(self.input.len, self.unit, ranks)
+    }
+}
+
+/// A pipeline fills one such segment at each stage before the next stage starts.
+const SEGMENT: f64 = 16384.0;
+
+const UNFIT: f64 = f64::INFINITY;
+
+/// Lists an operation's algorithms. The first of several with one cost is chosen.
+macro_rules! listed {
+    ($($name:ident),*) => {
+        pub(super) const ALL: &[super::Algorithm] =
+            &[$(super::Algorithm { name: stringify!($name), cost: $name::cost, plan: $name::plan }),*];
+    };
+}
+use listed;
+
+/// The algorithms for an operation.
+pub fn of(kind: Kind) -> &'static [Algorithm] {
+    match kind {
+        Kind::Barrier => barrier::ALL,
+        Kind::Broadcast => broadcast::ALL,
+        Kind::Scatter => scatter::ALL,
+        Kind::Gather => gather::ALL,
+        Kind::Allgather | Kind::Allgatherv => allgather::ALL,
+        Kind::Alltoall => alltoall::ALL,
+        // No rank knows all the sizes, and the direct form is the one that suits any.
+        Kind::Gatherv => gather::ALL.split_at(1).0,
+        Kind::Alltoallv | Kind::Alltoallw => alltoall::ALL.split_at(1).0,
+        Kind::Reduce => reduce::ALL,
+        Kind::Allreduce => allreduce::ALL,
+        Kind::ReduceScatter => reduce_scatter::ALL,
+        Kind::Scan | Kind::Exscan => scan::ALL,
+    }
+}

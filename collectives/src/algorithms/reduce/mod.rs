@@ -1,0 +1,5 @@
+pub(super) mod binomial;
+pub(super) mod direct;
+pub(super) mod slices;
+
+super::listed!(direct, binomial, slices);

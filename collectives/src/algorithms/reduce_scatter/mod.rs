@@ -1,0 +1,4 @@
+pub(super) mod direct;
+pub(super) mod doubling;
+
+super::listed!(direct, doubling);

@@ -1,0 +1,7 @@
+pub(super) mod binomial;
+pub(super) mod chain;
+pub(super) mod direct;
+pub(super) mod doubling;
+pub(super) mod slices;
+
+super::listed!(direct, doubling, binomial, chain, slices);

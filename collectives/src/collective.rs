@@ -1,0 +1,185 @@
+//! One collective call on one rank, from its arguments to its end.
+
+use std::ops::Range;
+
+use crate::{
+    Contract, Exchange, Fault, Forced, Kind, Map, Progress, Split,
+    algorithms::{self, Load},
+    layout::{View, ViewMut},
+    op::Operator,
+    roles::{Role, Unknown},
+    schedule::Run,
+    select::select,
+};
+
+/// The memory of a call, whatever its types.
+pub trait Buffers: Send {
+    /// The input, or `None` if the call works in place, and the output.
+    fn views(&mut self) -> Result<(Option<View<'_>>, ViewMut<'_>), Fault>;
+
+    /// The parts of the input and of the output, where the caller gave them.
+    fn splits(&self) -> (Option<&Split>, Option<&Split>);
+
+    /// Whether the output takes whatever length the result has.
+    fn is_growable(&self) -> bool;
+
+    /// Gives a growable output these parts.
+    fn resize(&mut self, split: &Split) -> Result<(), Fault>;
+
+    /// Whether the caller left the data to the root.
+    fn is_absent(&self) -> bool;
+}
+
+/// The arguments of a collective call.
+pub struct Call<'a> {
+    /// The operation.
+    pub kind: Kind,
+    /// The root, for the operations that have one.
+    pub root: Option<usize>,
+    /// The data.
+    pub buffers: &'a mut dyn Buffers,
+    /// The operator, for reductions.
+    pub operator: Option<&'a dyn Operator>,
+}
+
+/// The communicator that a call is made on.
+#[derive(Debug, Clone, Copy)]
+pub struct Context<'a> {
+    /// The calling rank.
+    pub rank: usize,
+    /// The number of ranks.
+    pub ranks: usize,
+    /// The network between them.
+    pub map: &'a Map,
+    /// Algorithms that the user chose.
+    pub forced: &'a Forced,
+}
+
+/// Runs collective calls, one after the other, and keeps its memory between them.
+#[derive(Debug, Default)]
+pub struct Collective {
+    run: Run,
+    call: Option<(Role, Contract)>,
+    /// The lengths that peers have announced so far, in rank order.
+    lengths: Vec<usize>,
+}
+
+impl Collective {
+    /// Checks a call's arguments and prepares to run it.
+    pub fn begin<E: Exchange>(
+        &mut self,
+        exchange: &mut E,
+        context: Context<'_>,
+        call: &mut Call<'_>,
+    ) -> Result<(), E::Error> {
+        let role = Role::resolve(call, context.rank, context.ranks)?;
+        let follows = role.unknown == Some(Unknown::Choice);
+        let load = Load::new(call.kind, context.ranks, role.shared, &role.task);
+        let contract = Contract {
+            kind: call.kind,
+            root: call.root,
+            operator: call.operator.map(Operator::traits),
+            signature: role.signature,
+            bytes: role.shared.map(|(bytes, _)| bytes),
+            counts: role.shared.map_or(0, |(_, counts)| counts),
+            algorithm: (!follows).then(|| select(call.kind, &load, context.map, context.forced)),
+        };
+        exchange.declare(contract)?;
+        self.run.rewind();
+        self.lengths.clear();
+        self.call = Some((role, contract));
+        self.write_plan(context);
+        Ok(())
+    }
+
+    /// Does a bounded amount of the call's work.
+    pub fn turn<E: Exchange>(
+        &mut self,
+        exchange: &mut E,
+        context: Context<'_>,
+        call: &mut Call<'_>,
+    ) -> Result<Progress, E::Error> {
+        let (role, _) = self.call.as_ref().expect("a call has begun");
+        let unknown = role.unknown;
+        let learnt = match unknown {
+            Some(Unknown::Choice) if !self.hear_choice(exchange, context, call)? => {
+                return Ok(Progress::Stuck);
+            }
+            Some(Unknown::Lengths) => self.hear_lengths(exchange, context, call)?,
+            _ => true,
+        };
+        if learnt && unknown.is_some() {
+            self.write_plan(context);
+        }
+        let (input, output) = call.buffers.views()?;
+        self.run.turn(exchange, (input.unwrap_or(View::new::<u8>(&[])), output), call.operator, !learnt)
+    }
+
+    /// The packed bytes of the output that hold the result.
+    pub fn result(&self) -> Range<usize> {
+        let output = self.call.as_ref().map(|(role, _)| role.task.output).unwrap_or_default();
+        output.start..output.start + output.len
+    }
+
+    fn write_plan(&mut self, context: Context<'_>) {
+        let (role, contract) = self.call.as_ref().expect("a call has begun");
+        self.run.plan.reset(context.rank, context.ranks, role.signature);
+        if let Some(index) = contract.algorithm {
+            (algorithms::of(contract.kind)[index as usize].plan)(&mut self.run.plan, &role.task);
+        }
+    }
+
+    /// Takes the size and the algorithm from the first message of the call.
+    fn hear_choice<E: Exchange>(
+        &mut self,
+        exchange: &mut E,
+        context: Context<'_>,
+        call: &mut Call<'_>,
+    ) -> Result<bool, E::Error> {
+        let (role, contract) = self.call.as_mut().expect("a call has begun");
+        let Some(heard) = exchange.heard()? else { return Ok(false) };
+        let known = |&index: &u8| usize::from(index) < algorithms::of(call.kind).len();
+        let (Some(bytes), Some(algorithm)) = (heard.bytes, heard.algorithm.filter(known)) else {
+            return Err(Fault::argument("root", "sent no size or an unknown algorithm").into());
+        };
+        let root = role.task.root;
+        let sent = match call.kind {
+            Kind::Broadcast => bytes,
+            _ if heard.counts == 0 => bytes / context.ranks,
+            _ => match exchange.peek(root)? {
+                Some(len) => len,
+                None => return Ok(false),
+            },
+        };
+        role.learn(call.buffers, Split::equal(sent, 1))?;
+        let room = role.task.output.len;
+        if room != sent {
+            return Err(Fault::Length { from: root, sent, room, signature: role.signature }.into());
+        }
+        // What this rank passes on must be checked against the root's type, even if its own is raw.
+        (role.unknown, role.signature) = (None, heard.signature);
+        *contract = Contract { algorithm: Some(algorithm), ..heard };
+        exchange.declare(*contract)?;
+        Ok(true)
+    }
+
+    fn hear_lengths<E: Exchange>(
+        &mut self,
+        exchange: &mut E,
+        context: Context<'_>,
+        call: &mut Call<'_>,
+    ) -> Result<bool, E::Error> {
+        let (role, _) = self.call.as_mut().expect("a call has begun");
+        for from in self.lengths.len()..context.ranks {
+            let own = || {
+                if role.task.sent.parts() > 0 { role.task.sent.part(from).len() } else { role.task.input.len }
+            };
+            let len = if from == context.rank { Some(own()) } else { exchange.peek(from)? };
+            let Some(len) = len else { return Ok(false) };
+            self.lengths.push(len);
+        }
+        role.learn(call.buffers, Split::listed(self.lengths.iter().copied()))?;
+        role.unknown = None;
+        Ok(true)
+    }
+}

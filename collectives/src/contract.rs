@@ -1,0 +1,107 @@
+//! What all ranks must agree on in one collective call.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{algorithms, element::Signature, op::Traits};
+
+macro_rules! kinds {
+    ($($variant:ident $name:literal),*) => {
+        /// A collective operation.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Kind {
+            $(#[doc = concat!("`", $name, "`")] $variant),*
+        }
+
+        impl Kind {
+            /// Every operation.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name of the operation's method.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name),*
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    Barrier "barrier", Broadcast "broadcast", Scatter "scatter", Gather "gather", Gatherv "gatherv",
+    Allgather "allgather", Allgatherv "allgatherv", Alltoall "alltoall", Alltoallv "alltoallv",
+    Alltoallw "alltoallw", Reduce "reduce", Allreduce "allreduce", ReduceScatter "reduce_scatter",
+    Scan "scan", Exscan "exscan"
+}
+
+impl Kind {
+    /// Whether the root alone may know the size, and so chooses the algorithm.
+    pub(crate) fn root_chooses(self) -> bool {
+        matches!(self, Self::Broadcast | Self::Scatter)
+    }
+}
+
+/// One rank's account of a collective call. It travels in every message of that call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contract {
+    pub(crate) kind: Kind,
+    pub(crate) root: Option<usize>,
+    pub(crate) operator: Option<Traits>,
+    pub(crate) signature: Signature,
+    /// The size that all ranks share, if the operation has one and this rank knows it.
+    pub(crate) bytes: Option<usize>,
+    /// The [digest](crate::Split::digest) of the counts that all ranks share.
+    pub(crate) counts: u32,
+    pub(crate) algorithm: Option<u8>,
+}
+
+impl Contract {
+    /// Whether the two can be parts of one call.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let sized = self.bytes.is_some() && other.bytes.is_some();
+        let unheard = self.kind.root_chooses();
+        // Without a shared size, each message's type is checked as it is read.
+        let has_data = self.bytes.or(other.bytes).is_some_and(|bytes| bytes > 0);
+        (self.kind, self.root) == (other.kind, other.root)
+            && self.operator == other.operator
+            && (!has_data || self.signature.matches(other.signature))
+            && ((self.bytes, self.counts) == (other.bytes, other.counts) || (unheard && !sized))
+            && (self.algorithm == other.algorithm || self.algorithm.is_none() || other.algorithm.is_none())
+    }
+
+    /// Describes this call and one that disagrees with it, with enough detail to tell them apart.
+    pub fn contrast(&self, other: &Self) -> [String; 2] {
+        let brief = [self.to_string(), other.to_string()];
+        if brief[0] != brief[1] {
+            return brief;
+        }
+        [self, other].map(|contract| {
+            let algorithm =
+                contract.algorithm.and_then(|index| algorithms::of(contract.kind).get(index as usize));
+            let operands = contract.operator.map_or(String::new(), |operator| {
+                let order = if operator.reorder { "any" } else { "rank" };
+                format!(" on {}-byte operands in {order} order", operator.unit)
+            });
+            format!("{contract}{operands} with algorithm {}", algorithm.map_or("?", |known| known.name))
+        })
+    }
+}
+
+impl fmt::Display for Contract {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let data = match self.bytes {
+            _ if self.kind == Kind::Barrier => None,
+            Some(bytes) => Some(self.signature.amount(bytes)),
+            None => Some(format!("any count of {}", self.signature)),
+        };
+        let arguments = [
+            self.root.map(|root| format!("root {root}")),
+            data,
+            (self.counts != 0).then(|| format!("uneven counts #{:08x}", self.counts)),
+            self.operator.map(|operator| operator.to_string()),
+        ];
+        write!(f, "{}({})", self.kind.name(), arguments.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}

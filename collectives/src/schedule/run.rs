@@ -1,0 +1,254 @@
+//! Carries out a plan, a segment of each step at a time.
+
+use super::{
+    Memory, Place, Plan, Region,
+    plan::{Action, Source, Step, Term},
+};
+use crate::{
+    Exchange, Fault, Handle, Outgoing,
+    layout::{View, ViewMut},
+    op::Operator,
+};
+
+/// The most that one step moves before the others get a turn.
+const TURN: usize = 128 << 10;
+/// Folds and packing copies work on pieces this long, which stay in the first-level cache.
+const PIECE: usize = 8 << 10;
+/// A step moves no less than this, except at its end: about one packet.
+const GRAIN: usize = 1 << 10;
+/// Scratch space up to this size is kept for the next call, which saves its page faults.
+const KEPT_SCRATCH: usize = 32 << 20;
+
+/// What one turn of work achieved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    /// The call has ended on this rank.
+    Done,
+    /// Something moved, and another turn may move more.
+    Moved,
+    /// Nothing moves until the exchange has news.
+    Stuck,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct State {
+    moved: usize,
+    done: bool,
+    handle: Option<Handle>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Run {
+    pub plan: Plan,
+    states: Vec<State>,
+    /// This many first steps are done.
+    settled: usize,
+    messages: Vec<Handle>,
+    scratch: Vec<u8>,
+    stack: Vec<u8>,
+}
+
+/// What a step works with.
+struct Tools<'a, E> {
+    exchange: &'a mut E,
+    memory: Memory<'a>,
+    operator: Option<&'a dyn Operator>,
+    plan: &'a Plan,
+    messages: &'a [Handle],
+    stack: &'a mut [u8],
+}
+
+impl Run {
+    /// Forgets how far the last call came.
+    pub fn rewind(&mut self) {
+        self.states.clear();
+        self.messages.clear();
+        self.settled = 0;
+        if self.scratch.len() > KEPT_SCRATCH {
+            self.scratch = Vec::new();
+        }
+    }
+
+    /// Gives each step a turn. With `input_only`, nothing moves but sends of the input, which
+    /// leaves the rest of the plan free to be rewritten.
+    pub fn turn<E: Exchange>(
+        &mut self,
+        exchange: &mut E,
+        (input, output): (View<'_>, ViewMut<'_>),
+        operator: Option<&dyn Operator>,
+        input_only: bool,
+    ) -> Result<Progress, E::Error> {
+        let unit = operator.map_or(1, |operator| operator.traits().unit);
+        self.states.resize(self.plan.steps.len(), State::default());
+        grow(&mut self.scratch, self.plan.scratch);
+        grow(&mut self.stack, self.plan.depth * PIECE.max(unit));
+        let Self { plan, states, settled, messages, scratch, stack } = self;
+        if !input_only {
+            let unposted = &plan.expected[messages.len()..];
+            messages.extend(unposted.iter().map(|message| exchange.expect(message.from, message.tag)));
+        }
+        let memory = Memory { input, output, scratch: ViewMut::new(scratch) };
+        let mut tools = Tools { exchange, memory, operator, plan, messages, stack };
+        let mut moved = false;
+        for (index, step) in plan.steps.iter().enumerate().skip(*settled) {
+            if step.fence > *settled {
+                break;
+            }
+            let sends_input =
+                matches!(step.action, Action::Send { from, .. } if from.region == Region::Input);
+            if !states[index].done && (sends_input || !input_only) {
+                let ready = allowance(plan, step, states) - states[index].moved;
+                moved |= tools.advance(step, &mut states[index], ready)?;
+            }
+            if index == *settled && states[index].done {
+                *settled += 1;
+            }
+        }
+        Ok(match moved {
+            _ if *settled == plan.steps.len() && !input_only => Progress::Done,
+            true => Progress::Moved,
+            false => Progress::Stuck,
+        })
+    }
+}
+
+fn grow(buffer: &mut Vec<u8>, len: usize) {
+    if buffer.len() < len {
+        *buffer = vec![0; len];
+    }
+}
+
+/// How far `step` may go without overtaking a step that it waits for.
+fn allowance(plan: &Plan, step: &Step, states: &[State]) -> usize {
+    let open = plan.waits[step.waits.clone()].iter().filter(|wait| states[wait.on].moved < wait.over.end);
+    let limits = open.map(|wait| wait.from + states[wait.on].moved.saturating_sub(wait.over.start));
+    limits.min().unwrap_or(step.len)
+}
+
+impl<E: Exchange> Tools<'_, E> {
+    /// Moves up to `ready` bytes, and says whether anything changed.
+    fn advance(&mut self, step: &Step, state: &mut State, ready: usize) -> Result<bool, E::Error> {
+        let at = state.moved;
+        let least = GRAIN.min(step.len - at);
+        if ready < least {
+            return Ok(false);
+        }
+        let moved = match step.action {
+            Action::Send { to, tag, from, signature } => {
+                let mut message = Outgoing { to, tag, len: step.len, signature, handle: state.handle };
+                let written =
+                    self.exchange.write(&mut message, ready, |into| self.memory.read(from, at, into));
+                state.handle = message.handle;
+                written?
+            }
+            Action::Receive { message, into } => self.receive(message, into, at, ready.min(TURN))?,
+            Action::Copy { from, into } => {
+                let len = ready.min(TURN);
+                for (start, len) in pieces(at, len, PIECE) {
+                    self.memory.copy(from, into, start, &mut self.stack[..len]);
+                }
+                Some(len)
+            }
+            Action::Fold { ref terms, into } => {
+                self.fold(&self.plan.terms[terms.clone()], into, at, ready)?
+            }
+        };
+        let Some(moved) = moved else { return Ok(false) };
+        state.moved += moved;
+        state.done = state.moved == step.len;
+        Ok(moved > 0 || state.done)
+    }
+
+    /// The unread bytes of a message, once it is known to be the one that the plan expects.
+    fn available(&mut self, message: usize) -> Result<Option<usize>, E::Error> {
+        let Some(arrival) = self.exchange.arrival(self.messages[message])? else { return Ok(None) };
+        let expected = &self.plan.expected[message];
+        let (from, room, signature) = (expected.from, expected.len, expected.signature);
+        Fault::check_type(from, arrival.len, arrival.signature, signature)?;
+        if arrival.len != room {
+            return Err(Fault::Length { from, sent: arrival.len, room, signature }.into());
+        }
+        Ok(Some(arrival.available))
+    }
+
+    fn receive(
+        &mut self,
+        message: usize,
+        into: Place,
+        mut at: usize,
+        ready: usize,
+    ) -> Result<Option<usize>, E::Error> {
+        let Some(available) = self.available(message)? else { return Ok(None) };
+        let len = available.min(ready);
+        if len > 0 {
+            self.exchange.read(self.messages[message], len, |bytes| {
+                self.memory.write(into, at, bytes);
+                at += bytes.len();
+            })?;
+        }
+        Ok(Some(len))
+    }
+
+    fn fold(
+        &mut self,
+        terms: &[Term],
+        into: Place,
+        at: usize,
+        mut ready: usize,
+    ) -> Result<Option<usize>, E::Error> {
+        let operator = self.operator.expect("only reductions fold");
+        let unit = operator.traits().unit;
+        for term in terms {
+            if let Source::Message(message) = term.source {
+                let Some(available) = self.available(message)? else { return Ok(None) };
+                ready = ready.min(available);
+            }
+        }
+        let whole_units = |len: usize| len - len % unit;
+        let len = whole_units(ready.min(TURN.max(unit)));
+        for (start, len) in pieces(at, len, whole_units(PIECE.max(unit))) {
+            self.fold_piece(terms, operator, start, len)?;
+            self.memory.write(into, start, &self.stack[..len]);
+        }
+        Ok(Some(len))
+    }
+
+    /// Leaves the result for `len` bytes from `at` at the bottom of the stack.
+    fn fold_piece(
+        &mut self,
+        terms: &[Term],
+        operator: &dyn Operator,
+        at: usize,
+        len: usize,
+    ) -> Result<(), E::Error> {
+        let mut top = 0;
+        for &Term { source, mut merges } in terms {
+            let (below, free) = self.stack.split_at_mut(top);
+            let mut slot = &mut free[..len];
+            match source {
+                Source::Local(place) if merges > 0 => {
+                    operator.apply(&mut below[top - len..], self.memory.bytes(place, at, slot));
+                    (top, merges) = (top - len, merges - 1);
+                }
+                Source::Local(place) => self.memory.read(place, at, slot),
+                Source::Message(message) => self.exchange.read(self.messages[message], len, |bytes| {
+                    slot.split_off_mut(..bytes.len())
+                        .expect("a read ends at its length")
+                        .copy_from_slice(bytes);
+                })?,
+            }
+            for _ in 0..merges {
+                let (below, right) = self.stack.split_at_mut(top);
+                top -= len;
+                operator.apply(&mut below[top..], &right[..len]);
+            }
+            top += len;
+        }
+        Ok(())
+    }
+}
+
+/// Cuts `len` bytes from `at` into `(start, len)` pieces.
+fn pieces(at: usize, len: usize, piece: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..len).step_by(piece).map(move |offset| (at + offset, piece.min(len - offset)))
+}

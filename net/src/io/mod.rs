@@ -1,0 +1,29 @@
+//! The system calls: a UDP socket, a way to wait for it, and facts about the machine.
+
+mod machine;
+mod readiness;
+mod socket;
+
+pub(crate) use machine::machine;
+pub use readiness::Readiness;
+pub use socket::{Reach, Socket};
+
+use std::net::{IpAddr, SocketAddr};
+
+/// The two ends of a datagram, as one side sees them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Route {
+    /// The other side.
+    pub remote: SocketAddr,
+    /// This side's address, where it matters which.
+    pub local: Option<IpAddr>,
+}
+
+/// Datagrams that lie one after the other in a buffer.
+#[derive(Debug, Clone, Copy)]
+pub struct Batch {
+    /// Where they go.
+    pub route: Route,
+    /// The length of each but the last.
+    pub stride: usize,
+}

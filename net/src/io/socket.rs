@@ -1,0 +1,138 @@
+//! A rank's one UDP socket.
+
+use std::{
+    io::{self, IoSliceMut},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
+};
+
+use bytes::BytesMut;
+use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
+use socket2::{Domain, Type};
+
+use super::{Batch, Readiness, Route};
+use crate::pool::{BLOCK, Pool};
+
+/// The buffers asked of the kernel, which may grant less.
+const KERNEL_BUFFER: usize = 8 << 20;
+const READS_PER_CALL: usize = 8;
+
+/// Who can reach a socket.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// Only this host: it listens on loopback.
+    Host,
+    /// Other hosts too: it listens on every address, IPv4 and IPv6.
+    Network,
+}
+
+/// A socket that never blocks, and moves datagrams in batches where the system can.
+#[derive(Debug)]
+pub struct Socket {
+    socket: UdpSocket,
+    state: UdpSocketState,
+    address: SocketAddr,
+    slots: [BytesMut; READS_PER_CALL],
+    pool: Pool,
+}
+
+impl Socket {
+    /// Binds a free port.
+    pub fn bind(reach: Reach) -> io::Result<Self> {
+        let socket = match reach {
+            Reach::Host => bind(Ipv4Addr::LOCALHOST.into())?,
+            Reach::Network => {
+                bind(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| bind(Ipv4Addr::UNSPECIFIED.into()))?
+            }
+        };
+        let (state, address) = (UdpSocketState::new((&socket).into())?, socket.local_addr()?);
+        // macOS refuses a size above its limit, where Linux caps it.
+        for size in [KERNEL_BUFFER / 8, KERNEL_BUFFER / 2, KERNEL_BUFFER] {
+            state.set_recv_buffer_size((&socket).into(), size).ok();
+            state.set_send_buffer_size((&socket).into(), size).ok();
+        }
+        let mut pool = Pool::default();
+        Ok(Self { socket, state, address, slots: std::array::from_fn(|_| pool.take()), pool })
+    }
+
+    /// Every address at which another process might reach this socket.
+    pub(crate) fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
+        if !self.address.ip().is_unspecified() {
+            return Ok(vec![self.address]);
+        }
+        let usable = |ip: &IpAddr| match ip {
+            IpAddr::V4(_) => true,
+            IpAddr::V6(ip) => self.address.is_ipv6() && !ip.is_unicast_link_local(),
+        };
+        let ips = if_addrs::get_if_addrs()?.into_iter().map(|interface| interface.ip()).filter(usable);
+        let (loopback, outward): (Vec<_>, Vec<_>) = ips.partition(IpAddr::is_loopback);
+        let ips = if outward.is_empty() { loopback } else { outward };
+        Ok(ips.into_iter().map(|ip| SocketAddr::new(ip, self.address.port())).collect())
+    }
+
+    pub(crate) fn duplicate(&self) -> io::Result<UdpSocket> {
+        self.socket.try_clone()
+    }
+
+    /// Registers the socket with the current tokio runtime.
+    pub fn readiness(&self) -> io::Result<Readiness> {
+        Readiness::new(self.duplicate()?)
+    }
+
+    /// The most datagrams in one [`Batch`].
+    pub(crate) fn batch_limit(&self) -> usize {
+        self.state.max_gso_segments()
+    }
+
+    /// Returns false if the kernel has no room. A datagram that it refuses is as good as lost.
+    pub(crate) fn send(&self, Batch { route, stride }: Batch, contents: &[u8]) -> bool {
+        let destination = match route.remote {
+            SocketAddr::V4(v4) if self.address.is_ipv6() => (v4.ip().to_ipv6_mapped(), v4.port()).into(),
+            remote => remote,
+        };
+        let segment_size = (stride < contents.len()).then_some(stride);
+        let transmit = Transmit { destination, ecn: None, contents, segment_size, src_ip: route.local };
+        match self.state.try_send((&self.socket).into(), &transmit) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
+            Err(error) => tracing::trace!(%error, %destination, len = contents.len(), "datagram not sent"),
+            Ok(()) => {}
+        }
+        true
+    }
+
+    /// Hands some waiting datagrams to `each`, and says whether there were any.
+    pub(crate) fn receive(&mut self, mut each: impl FnMut(Route, BytesMut)) -> bool {
+        let mut metas = [RecvMeta::default(); READS_PER_CALL];
+        let mut buffers = self.slots.each_mut().map(|slot| IoSliceMut::new(slot));
+        let count = match self.state.recv((&self.socket).into(), &mut buffers, &mut metas) {
+            Ok(count) => count,
+            // Windows reports an earlier datagram's failure here, and others may wait behind it.
+            Err(error) => return error.kind() == io::ErrorKind::ConnectionReset,
+        };
+        for (slot, meta) in self.slots.iter_mut().zip(&metas[..count]) {
+            // A short read is copied, so that data which waits for its receiver pins no whole block.
+            let mut datagrams = if meta.len < BLOCK / 2 {
+                BytesMut::from(&slot[..meta.len])
+            } else {
+                let full = std::mem::replace(slot, self.pool.take());
+                self.pool.lend(full, meta.len)
+            };
+            let remote = SocketAddr::new(meta.addr.ip().to_canonical(), meta.addr.port());
+            let route = Route { remote, local: meta.dst_ip };
+            while datagrams.len() > meta.stride && meta.stride > 0 {
+                each(route, datagrams.split_to(meta.stride));
+            }
+            each(route, datagrams);
+        }
+        count > 0
+    }
+}
+
+fn bind(ip: IpAddr) -> io::Result<UdpSocket> {
+    let address = SocketAddr::new(ip, 0);
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+    if ip.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.bind(&address.into())?;
+    Ok(socket.into())
+}

@@ -1,0 +1,325 @@
+//! One rank's links to all others. No I/O, and no clock.
+
+use std::{
+    collections::VecDeque,
+    net::{Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::BytesMut;
+use quinn_proto::{DatagramEvent, Endpoint};
+
+use crate::{
+    Ending, Error, Event, Identity, Roster,
+    identity::random_secret,
+    io::{Batch, Route},
+    local::Local,
+    path::{Path, Paths, is_probe},
+    pool::{BLOCK, Pool},
+    quic::{Connection, Outbox, config},
+    tls::{SERVER_NAME, Tls},
+};
+
+/// The length of the longest frame.
+pub const MAX_FRAME: usize = u16::MAX as usize;
+
+#[derive(Default)]
+struct Link {
+    connection: Option<Box<Connection>>,
+    outbox: Outbox,
+    wanted: bool,
+    ended: bool,
+    has_news: bool,
+    may_send: bool,
+}
+
+/// Carries ordered frames and numbered bulk streams to every member of a roster, this one included.
+///
+/// A link is made on first use. What is sent to a peer after [`Event::Ended`] is dropped.
+pub struct Peers {
+    me: usize,
+    roster: Arc<Roster>,
+    timeout: Option<Duration>,
+    tls: Tls,
+    endpoint: Endpoint,
+    paths: Paths,
+    links: Vec<Link>,
+    local: Local,
+    pool: Pool,
+    /// Peers that are wanted, and not yet looked for.
+    unsought: Vec<usize>,
+    unreachable: Vec<(usize, String)>,
+    with_news: Vec<usize>,
+    senders: VecDeque<usize>,
+    /// No timer is due before this.
+    next_timer: Option<Instant>,
+    nearest: Duration,
+}
+
+impl Peers {
+    /// Acts as member `me`, and gives up on a peer that is silent for `timeout`.
+    pub fn new(
+        me: usize,
+        roster: Arc<Roster>,
+        identity: &Identity,
+        timeout: Option<Duration>,
+        now: Instant,
+    ) -> Result<Self, Error> {
+        let tls = Tls::new(identity)?;
+        Ok(Self {
+            me,
+            timeout,
+            // Each connection is accepted with its own settings; these admit nobody.
+            endpoint: config::endpoint(tls.server(Some([0; 32])), random_secret()?),
+            tls,
+            paths: Paths::new(me, roster.clone(), now),
+            links: roster.members.iter().map(|_| Link::default()).collect(),
+            roster,
+            local: Local::default(),
+            pool: Pool::default(),
+            unsought: Vec::new(),
+            unreachable: Vec::new(),
+            with_news: Vec::new(),
+            senders: VecDeque::new(),
+            next_timer: None,
+            nearest: Duration::MAX,
+        })
+    }
+
+    /// Makes the link to a peer, if there is none.
+    pub fn connect(&mut self, peer: usize) {
+        if peer != self.me && !std::mem::replace(&mut self.links[peer].wanted, true) {
+            self.unsought.push(peer);
+        }
+    }
+
+    /// The shortest time to a connected peer and back.
+    pub fn round_trip(&self, peer: usize) -> Option<Duration> {
+        self.links[peer].connection.as_deref().map(Connection::round_trip)
+    }
+
+    /// The shortest time to any peer and back.
+    pub fn nearest(&self) -> Duration {
+        self.nearest
+    }
+
+    /// Sends a frame of `len` bytes, at most [`MAX_FRAME`], which `fill` writes.
+    pub fn send_frame(&mut self, peer: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
+        if peer == self.me {
+            self.local.push(None, self.pool.filled(len, fill));
+        } else if let Some(outbox) = self.outbox(peer) {
+            outbox.push_frame(len, fill);
+        }
+    }
+
+    /// How many bytes a bulk stream takes now. After a zero comes [`Event::Writable`].
+    pub fn bulk_room(&mut self, peer: usize, id: u64) -> usize {
+        let link = &mut self.links[peer];
+        if link.outbox.has_room(id) {
+            link.connection.as_deref().map_or(BLOCK, Connection::batch_payload)
+        } else {
+            0
+        }
+    }
+
+    /// Adds `len` bytes, which `fill` writes and for which there was room, to a bulk stream.
+    pub fn send_bulk(&mut self, peer: usize, id: u64, len: usize, last: bool, fill: impl FnOnce(&mut [u8])) {
+        let piece = self.pool.filled(len, fill);
+        if peer == self.me {
+            self.local.push(Some(id), piece);
+        } else if let Some(outbox) = self.outbox(peer) {
+            outbox.push_bulk(id, piece, last);
+        }
+    }
+
+    /// Gives up a bulk stream. The peer may get any part of it.
+    pub fn abandon_bulk(&mut self, peer: usize, id: u64) {
+        if let Some(outbox) = self.outbox(peer) {
+            outbox.abandon_bulk(id);
+        }
+    }
+
+    /// Sends no frames after those so far. [`Event::Flushed`] follows.
+    pub fn finish(&mut self, peer: usize) {
+        if let Some(outbox) = self.outbox(peer) {
+            outbox.finish();
+        }
+    }
+
+    /// Ends a link at once, and tells the peer if it can.
+    pub fn close(&mut self, peer: usize, now: Instant) {
+        self.outbox(peer);
+        let link = &mut self.links[peer];
+        (link.ended, link.outbox) = (true, Outbox::default());
+        link.connection.iter_mut().for_each(|connection| connection.close(now));
+    }
+
+    /// Whether [`report`](Self::report) has something to say without any new datagram.
+    pub fn has_news(&self) -> bool {
+        !(self.with_news.is_empty() && self.local.is_empty() && self.unreachable.is_empty())
+    }
+
+    /// Whether [`poll_transmit`](Self::poll_transmit) may have something without any timer.
+    pub fn may_transmit(&self) -> bool {
+        !self.senders.is_empty() || !self.unsought.is_empty() || self.paths.has_outgoing()
+    }
+
+    /// Passes all news to `handle`, each with the peer that it is about.
+    pub fn report(&mut self, now: Instant, mut handle: impl FnMut(usize, Event<'_>)) {
+        self.local.drain(|event| handle(self.me, event));
+        for (peer, cause) in self.unreachable.drain(..) {
+            if !std::mem::replace(&mut self.links[peer].ended, true) {
+                handle(peer, Event::Ended(Ending::Lost(cause)));
+            }
+        }
+        for peer in self.with_news.drain(..) {
+            let Link { connection, outbox, ended, has_news, .. } = &mut self.links[peer];
+            *has_news = false;
+            let Some(connection) = connection else { continue };
+            connection.report(now, &mut self.endpoint, outbox, |event| {
+                if !*ended {
+                    *ended = matches!(event, Event::Ended(_));
+                    handle(peer, event);
+                }
+            });
+            self.nearest = self.nearest.min(connection.round_trip());
+            if *ended {
+                *outbox = Outbox::default();
+            }
+        }
+    }
+
+    /// When [`tick`](Self::tick) may have work.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.next_timer.into_iter().chain(self.paths.deadline()).min()
+    }
+
+    /// Runs the timers that are due.
+    pub fn tick(&mut self, now: Instant) {
+        if self.next_timer.is_none_or(|due| due > now) {
+            return;
+        }
+        self.next_timer = None;
+        for peer in 0..self.links.len() {
+            let Some(connection) = &mut self.links[peer].connection else { continue };
+            match connection.deadline() {
+                Some(due) if due <= now => {
+                    connection.tick(now);
+                    self.stir(peer);
+                }
+                due => self.next_timer = self.next_timer.into_iter().chain(due).min(),
+            }
+        }
+    }
+
+    /// Takes in one datagram.
+    pub fn receive(&mut self, now: Instant, route: Route, datagram: BytesMut) {
+        if is_probe(&datagram) {
+            // The lower number dials, so that a pair has one connection.
+            match self.paths.handle(now, route, &datagram) {
+                Some((peer, path)) if self.me < peer => self.dial(now, peer, &path),
+                _ => {}
+            }
+            return;
+        }
+        let Some(peer) = self.paths.peer_at(route.remote) else { return };
+        match self.endpoint.handle(now, alias(peer), None, None, datagram, &mut Vec::new()) {
+            Some(DatagramEvent::ConnectionEvent(handle, packet)) => {
+                let Some(connection) = &mut self.links[peer].connection else { return };
+                connection.receive(handle, packet);
+            }
+            Some(DatagramEvent::NewConnection(incoming)) => self.accept(now, peer, route.remote, incoming),
+            Some(DatagramEvent::Response(_)) | None => return,
+        }
+        self.stir(peer);
+    }
+
+    /// Writes the next datagrams, at most `limit` of them, to the empty `buffer`.
+    pub fn poll_transmit(&mut self, now: Instant, limit: usize, buffer: &mut Vec<u8>) -> Option<Batch> {
+        self.unsought.drain(..).for_each(|peer| self.paths.search(peer, now));
+        self.paths.tick(now, |peer, cause| self.unreachable.push((peer, cause)));
+        if let Some(route) = self.paths.poll_transmit(buffer) {
+            return Some(Batch { route, stride: buffer.len() });
+        }
+        while let Some(peer) = self.senders.pop_front() {
+            let Link { connection, outbox, may_send, has_news, .. } = &mut self.links[peer];
+            *may_send = false;
+            let Some(connection) = connection else { continue };
+            let batch = connection.poll_transmit(now, outbox, limit, buffer);
+            if outbox.has_news() && !std::mem::replace(has_news, true) {
+                self.with_news.push(peer);
+            }
+            let Some(batch) = batch else {
+                self.next_timer = self.next_timer.into_iter().chain(connection.deadline()).min();
+                continue;
+            };
+            // Nobody stays to resend a close, and a peer that misses it must wait.
+            if connection.is_closed() && limit >= 3 && batch.stride == buffer.len() {
+                *buffer = buffer.repeat(3);
+            }
+            *may_send = true;
+            self.senders.push_back(peer);
+            return Some(batch);
+        }
+        None
+    }
+
+    fn dial(&mut self, now: Instant, peer: usize, path: &Path) {
+        let mut config = self.tls.client(self.roster.members[peer].fingerprint);
+        let connection = Connection::new(now, path, self.timeout, |transport| {
+            config.transport_config(transport);
+            self.endpoint.connect(now, config, alias(peer), SERVER_NAME)
+        });
+        match connection {
+            Ok(connection) => self.links[peer].connection = Some(Box::new(connection)),
+            Err(error) => self.unreachable.push((peer, error.to_string())),
+        }
+        self.stir(peer);
+    }
+
+    fn accept(&mut self, now: Instant, peer: usize, source: SocketAddr, incoming: quinn_proto::Incoming) {
+        if self.me < peer || self.links[peer].connection.is_some() || self.links[peer].ended {
+            return self.endpoint.ignore(incoming);
+        }
+        let mut config = self.tls.server(Some(self.roster.members[peer].fingerprint));
+        let connection = Connection::new(now, &self.paths.adopt(peer, source), self.timeout, |transport| {
+            config.transport_config(transport).migration(false);
+            self.endpoint
+                .accept(incoming, now, &mut Vec::new(), Some(Arc::new(config)))
+                .map_err(|error| error.cause)
+        });
+        match connection {
+            Ok(connection) => self.links[peer].connection = Some(Box::new(connection)),
+            Err(error) => self.unreachable.push((peer, error.to_string())),
+        }
+    }
+
+    /// The outbox of a link that has not ended, which is then due to send.
+    fn outbox(&mut self, peer: usize) -> Option<&mut Outbox> {
+        if peer == self.me || self.links[peer].ended {
+            return None;
+        }
+        self.connect(peer);
+        self.let_send(peer);
+        Some(&mut self.links[peer].outbox)
+    }
+
+    fn let_send(&mut self, peer: usize) {
+        if !std::mem::replace(&mut self.links[peer].may_send, true) {
+            self.senders.push_back(peer);
+        }
+    }
+
+    fn stir(&mut self, peer: usize) {
+        self.let_send(peer);
+        if !std::mem::replace(&mut self.links[peer].has_news, true) {
+            self.with_news.push(peer);
+        }
+    }
+}
+
+/// The address under which QUIC knows a peer, whatever the real path.
+fn alias(peer: usize) -> SocketAddr {
+    (Ipv6Addr::from(0xfd << 120 | peer as u128), 1).into()
+}

@@ -1,0 +1,53 @@
+//! Who belongs to a job.
+
+use std::{fmt, net::SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Identity,
+    identity::{Fingerprint, random_secret},
+    io::{self, Socket},
+};
+
+/// One peer: how to reach it and how to recognise it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub(crate) addresses: Vec<SocketAddr>,
+    pub(crate) fingerprint: Fingerprint,
+    /// Equal for peers that compete for the same processors.
+    pub machine: u64,
+}
+
+impl Member {
+    /// Describes the peer that has this identity and listens on this socket.
+    pub fn new(identity: &Identity, socket: &Socket) -> Result<Self, Error> {
+        Ok(Self {
+            addresses: socket.addresses()?,
+            fingerprint: identity.fingerprint(),
+            machine: io::machine(),
+        })
+    }
+}
+
+/// A job's members. A peer's number is its place in the list.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Roster {
+    /// Every member.
+    pub members: Vec<Member>,
+    /// Signs the probes that find paths, so that strangers get no answer.
+    pub(crate) probe_key: [u8; 32],
+}
+
+impl Roster {
+    /// Makes a job of these members.
+    pub fn new(members: Vec<Member>) -> Result<Self, Error> {
+        Ok(Self { members, probe_key: random_secret()? })
+    }
+}
+
+impl fmt::Debug for Roster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(&self.members).finish()
+    }
+}

@@ -1,0 +1,201 @@
+//! Collective calls: their numbers, their contracts, and how a failure reaches every rank.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use rankwise_collectives::Contract;
+
+use super::{Actor, CallKey, CommId, MessageKey, Space, TaskKey, wire::Frame};
+use crate::{Cause, comm::Group};
+
+/// A communicator. Other ranks may speak of one before this rank has opened it.
+#[derive(Debug, Default)]
+pub(super) struct Comm {
+    name: String,
+    group: Option<Arc<Group>>,
+    is_open: bool,
+    /// The collectives called so far.
+    pub called: u64,
+    /// The latest call to have ended, for explaining a message that comes after it.
+    latest: Option<(u64, Contract)>,
+    /// Calls that have failed by themselves.
+    failed: BTreeMap<u64, Cause>,
+    /// The call from which on all fail.
+    broken: Option<(u64, Cause)>,
+}
+
+#[derive(Debug)]
+pub(super) struct Call {
+    comm: CommId,
+    number: u64,
+    task: TaskKey,
+    contract: Option<Contract>,
+    heard: Option<Contract>,
+    failure: Option<Cause>,
+}
+
+impl Comm {
+    fn failure(&self, call: u64) -> Option<&Cause> {
+        let broken = self.broken.as_ref().filter(|(first, _)| *first <= call);
+        self.failed.get(&call).or(broken.map(|(_, cause)| cause))
+    }
+
+    fn mismatch(&self, number: u64, mut sides: [(usize, String); 2]) -> Cause {
+        sides.sort();
+        let (ranks, calls) = (sides.each_ref().map(|side| side.0), sides.map(|side| side.1));
+        Cause::Mismatch { communicator: self.name.clone(), number, ranks, calls }
+    }
+}
+
+impl Actor {
+    /// Opens a communicator, unless it is open already. One that was open before counts on.
+    pub fn open_comm(&mut self, id: CommId, name: &str, group: Arc<Group>) -> bool {
+        let comm = self.comms.entry(id).or_default();
+        (comm.name, comm.group) = (super::short(name).into(), Some(group));
+        !std::mem::replace(&mut comm.is_open, true)
+    }
+
+    pub fn close_comm(&mut self, id: CommId) {
+        self.comm(id).is_open = false;
+    }
+
+    /// Gives a collective its number.
+    pub fn open_call(&mut self, id: CommId, task: TaskKey) -> (CallKey, Space) {
+        let comm = self.comm(id);
+        let number = comm.called;
+        comm.called += 1;
+        let failure = comm.failure(number).cloned();
+        let failure =
+            failure.or_else(|| self.check_running().and_then(|()| self.check_members(id, number)).err());
+        let key = self.calls.insert(Call { comm: id, number, task, contract: None, heard: None, failure });
+        let space = Space { comm: id, call: Some(number) };
+        self.open_calls.insert(space, key);
+        (key, space)
+    }
+
+    pub fn check_call(&self, call: CallKey) -> Result<(), Cause> {
+        self.calls[call].failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Sets a call's contract, and holds the messages that came before against it.
+    pub fn declare(&mut self, key: CallKey, contract: Contract) {
+        let call = &mut self.calls[key];
+        call.contract = Some(contract);
+        let mut waiting =
+            self.matcher.messages_in(Space { comm: call.comm, call: Some(call.number) }).peekable();
+        call.heard = call.heard.or_else(|| self.messages[*waiting.peek()?].contract);
+        let disagrees =
+            |&key: &MessageKey| self.messages[key].contract.is_some_and(|c| !contract.agrees_with(&c));
+        let first = waiting.find(disagrees);
+        drop(waiting);
+        first.map(|message| self.vet(message));
+    }
+
+    /// The contract in the first message for a call.
+    pub fn heard(&self, call: CallKey) -> Option<Contract> {
+        self.calls[call].heard
+    }
+
+    /// Ends a call. If it fails here and the others may not know, they are told.
+    pub fn close_call(&mut self, key: CallKey, outcome: Option<Result<(), &Cause>>) {
+        let Call { comm, number, contract, failure, .. } = self.calls.remove(key).expect("a call ends once");
+        let space = Space { comm, call: Some(number) };
+        self.open_calls.remove(&space);
+        self.comm(comm).latest = contract.map(|contract| (number, contract));
+        let rank = self.me;
+        match outcome {
+            Some(Ok(())) => return,
+            Some(Err(_)) if failure.is_some() => {}
+            Some(Err(Cause::Invalid(fault))) => {
+                self.abort(comm, number, false, Cause::Refused { rank, fault: fault.clone() })
+            }
+            Some(Err(cause)) => self.abort(comm, number, true, cause.clone()),
+            None => {
+                let communicator = self.comm(comm).name.clone();
+                self.abort(comm, number, true, Cause::Cancelled { communicator, number, rank });
+            }
+        }
+        let comm = self.comm(comm);
+        let unrecorded = failure.filter(|_| comm.failure(number).is_none());
+        comm.failed.extend(unrecorded.map(|cause| (number, cause)));
+        for message in self.matcher.messages_in(space).collect::<Vec<_>>() {
+            self.discard(message);
+        }
+    }
+
+    /// Checks an arriving message against its call, and says whether it is wanted.
+    pub(super) fn vet(&mut self, key: MessageKey) -> bool {
+        let message = &self.messages[key];
+        let (from, space) = (message.from(), message.address.space);
+        let (Some(number), Some(theirs)) = (space.call, message.contract) else { return true };
+        let ours = match self.open_calls.get(&space) {
+            Some(&call) => {
+                let call = &mut self.calls[call];
+                self.tasks.wake(call.task);
+                if call.failure.is_some() || call.contract.is_none_or(|ours| ours.agrees_with(&theirs)) {
+                    call.heard.get_or_insert(theirs);
+                    return true;
+                }
+                call.contract
+            }
+            None => match self.comms.get(&space.comm).filter(|comm| number < comm.called) {
+                None => return true,
+                Some(comm) if comm.failure(number).is_some() => return false,
+                Some(comm) => comm.latest.filter(|(latest, _)| *latest == number).map(|(_, ours)| ours),
+            },
+        };
+        let unknown = || ["a collective that needed nothing from it".into(), theirs.to_string()];
+        let [ours, theirs] = ours.map_or_else(unknown, |ours| ours.contrast(&theirs));
+        let cause = self.comms[&space.comm].mismatch(number, [(self.me, ours), (from, theirs)]);
+        self.abort(space.comm, number, true, cause);
+        false
+    }
+
+    /// Fails one call, or with `onward` all from that one on.
+    pub(super) fn fail_calls(&mut self, id: CommId, number: u64, onward: bool, cause: &Cause) {
+        let comm = self.comm(id);
+        if !onward {
+            comm.failed.entry(number).or_insert_with(|| cause.clone());
+        } else if comm.broken.as_ref().is_none_or(|(first, _)| number < *first) {
+            comm.broken = Some((number, cause.clone()));
+        }
+        self.review_calls();
+    }
+
+    /// Fails the open calls that can no longer end.
+    pub(super) fn review_calls(&mut self) {
+        for key in self.calls.keys().collect::<Vec<_>>() {
+            let Call { comm, number, task, .. } = self.calls[key];
+            let failure =
+                self.comms[&comm].failure(number).cloned().or_else(|| self.check_members(comm, number).err());
+            if let Some(cause) = failure {
+                self.calls[key].failure.get_or_insert(cause);
+                self.tasks.wake(task);
+            }
+        }
+    }
+
+    /// Fails every open call on all ranks, since this one is leaving.
+    pub(super) fn abort_open_calls(&mut self, cause: &Cause) {
+        for (comm, number) in self.calls.values().map(|call| (call.comm, call.number)).collect::<Vec<_>>() {
+            self.abort(comm, number, true, cause.clone());
+        }
+    }
+
+    fn abort(&mut self, comm: CommId, call: u64, onward: bool, cause: Cause) {
+        self.fail_calls(comm, call, onward, &cause);
+        let frame = Frame::Abort { comm, call, onward, cause: Box::new(cause) };
+        let members = self.comms[&comm].group.iter().flat_map(|group| group.peers());
+        self.replies.extend(members.filter(|&peer| peer != self.me).map(|peer| (peer, frame.clone())));
+    }
+
+    /// Checks that no member of the communicator is known never to make this call.
+    fn check_members(&self, id: CommId, number: u64) -> Result<(), Cause> {
+        let is_member =
+            |&&peer: &&usize| self.comms[&id].group.as_ref().is_some_and(|group| group.contains(peer));
+        self.absent.iter().filter(is_member).try_for_each(|&peer| self.check_calling(peer, id, number))
+    }
+
+    fn comm(&mut self, id: CommId) -> &mut Comm {
+        self.comms.entry(id).or_default()
+    }
+}

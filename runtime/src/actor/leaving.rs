@@ -1,0 +1,211 @@
+//! How ranks leave, and what that means for those who wait for them.
+//!
+//! A rank first says `Closing`, lets its started operations end, and then says `Goodbye`. It closes
+//! a link when the peer has acknowledged everything and has said `Goodbye` too.
+
+use std::time::{Duration, Instant};
+
+use rankwise_net::{Ending, Peers};
+use rustc_hash::FxHashMap;
+
+use super::{Actor, CommId, wire::Frame};
+use crate::{Cause, comm::Group};
+
+/// After both have said goodbye, a peer that stays silent this many round trips is taken to be gone.
+const LINGER_ROUND_TRIPS: u32 = 32;
+const LEAST_LINGER: Duration = Duration::from_secs(3);
+
+/// How far a peer has come in leaving.
+#[derive(Debug, Default)]
+pub(super) struct Presence {
+    closing: bool,
+    called: FxHashMap<CommId, u64>,
+    said_goodbye: bool,
+    /// Why it failed or was lost.
+    failure: Option<String>,
+    /// It has all that this rank sent.
+    flushed: bool,
+    pub ended: bool,
+    give_up_at: Option<Instant>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Leaving {
+    said_goodbye: bool,
+    /// Whether to wait for the others' goodbyes.
+    patient: bool,
+    /// The peers whose links are still open.
+    open: Vec<usize>,
+}
+
+impl Actor {
+    /// Fails once this rank has begun to leave.
+    pub fn check_running(&self) -> Result<(), Cause> {
+        if self.leaving.is_some() { Err(Cause::ShutDown) } else { Ok(()) }
+    }
+
+    /// Fails if no further message can come from the peer.
+    pub fn check_speaking(&self, peer: usize) -> Result<(), Cause> {
+        let presence = &self.peers[peer].presence;
+        if presence.said_goodbye || presence.ended { Err(self.absence(peer)) } else { Ok(()) }
+    }
+
+    /// Fails if the rest of a message can no longer come from the peer.
+    pub fn check_connected(&self, peer: usize) -> Result<(), Cause> {
+        if self.peers[peer].presence.ended { Err(self.absence(peer)) } else { Ok(()) }
+    }
+
+    /// Fails if a member has failed, or all others have left: whoever was to send may be among them.
+    pub fn check_any_speaking(&self, group: &Group) -> Result<(), Cause> {
+        let silent =
+            || self.absent.iter().copied().filter(|&p| group.contains(p) && self.check_speaking(p).is_err());
+        let failed = silent().find(|&peer| self.peers[peer].presence.failure.is_some());
+        let all_left = silent().next_back().filter(|_| silent().count() == group.len() - 1);
+        failed.or(all_left).map_or(Ok(()), |peer| Err(self.absence(peer)))
+    }
+
+    /// Whether some peer has failed.
+    pub fn saw_failure(&self) -> bool {
+        self.peers.iter().any(|peer| peer.presence.failure.is_some())
+    }
+
+    /// Tells every peer that this rank starts no more operations.
+    pub fn begin_closing(&mut self) {
+        if self.leaving.is_some() {
+            return;
+        }
+        self.leaving = Some(Leaving::default());
+        self.announce(&Frame::Closing);
+        self.tasks.wake_all();
+    }
+
+    /// Sends this rank's last frames. If `patient`, it stays until every peer has done the same.
+    pub fn say_goodbye(&mut self, peers: &mut Peers, failure: Option<&str>, patient: bool) {
+        if self.leaving.as_ref().is_some_and(|leaving| leaving.said_goodbye) {
+            return;
+        }
+        let (rank, failure) = (self.me, failure.map(|reason| super::short(reason).to_owned()));
+        self.abort_open_calls(
+            &failure.clone().map_or(Cause::PeerLeft { rank }, |reason| Cause::PeerLost { rank, reason }),
+        );
+        self.sends
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| self.withdraw(peers, id, true));
+        let open: Vec<_> = (0..self.peers.len()).filter(|&peer| peer != rank).collect();
+        self.announce(&Frame::Goodbye { failure });
+        self.send_replies(peers);
+        open.iter().for_each(|&peer| peers.finish(peer));
+        self.leaving = Some(Leaving { said_goodbye: true, patient, open });
+        self.tasks.wake_all();
+    }
+
+    /// Once every link is closed: whether all peers left in order.
+    pub fn departure(&self) -> Option<Result<(), Cause>> {
+        self.leaving.as_ref().filter(|leaving| leaving.said_goodbye && leaving.open.is_empty())?;
+        let failed = self.absent.iter().find(|&&peer| self.peers[peer].presence.failure.is_some());
+        Some(failed.map_or(Ok(()), |&peer| Err(self.absence(peer))))
+    }
+
+    /// When leaving goes on even without news.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.leaving.as_ref()?.open.iter().filter_map(|&peer| self.peers[peer].presence.give_up_at).min()
+    }
+
+    pub(super) fn go_on_leaving(&mut self, peers: &mut Peers, now: Instant) {
+        let Some(Leaving { said_goodbye: true, patient, open }) = &mut self.leaving else { return };
+        open.retain(|&peer| {
+            let presence = &mut self.peers[peer].presence;
+            if presence.said_goodbye {
+                let linger = peers.round_trip(peer).unwrap_or_default() * LINGER_ROUND_TRIPS;
+                presence.give_up_at.get_or_insert(now + linger.max(LEAST_LINGER));
+            }
+            let settled = presence.flushed && (presence.said_goodbye || !*patient);
+            let done = settled || presence.ended || presence.give_up_at.is_some_and(|at| at <= now);
+            self.cut.extend(done.then_some(peer));
+            !done
+        });
+        if open.is_empty() {
+            self.tasks.wake_watchers();
+        }
+    }
+
+    /// Fails if nothing more reaches the peer.
+    pub(super) fn check_listening(&self, peer: usize) -> Result<(), Cause> {
+        if self.leaving.as_ref().is_some_and(|leaving| leaving.said_goodbye) {
+            return Err(Cause::ShutDown);
+        }
+        self.check_speaking(peer)
+    }
+
+    /// Fails if the peer starts no more receives.
+    pub(super) fn check_receiving(&self, peer: usize) -> Result<(), Cause> {
+        match peer {
+            _ if peer == self.me => self.check_running(),
+            _ if self.peers[peer].presence.closing => Err(self.absence(peer)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if the peer will never make that collective call, or may not see it through.
+    pub(super) fn check_calling(&self, peer: usize, comm: CommId, number: u64) -> Result<(), Cause> {
+        let presence = &self.peers[peer].presence;
+        let counted = presence.said_goodbye || (presence.closing && !presence.ended);
+        let made_it = counted && presence.called.get(&comm).is_some_and(|&count| number < count);
+        if made_it { Ok(()) } else { Err(self.absence(peer)) }
+    }
+
+    pub(super) fn on_called(&mut self, peer: usize, comm: CommId, count: u64) {
+        self.peers[peer].presence.called.insert(comm, count);
+    }
+
+    pub(super) fn on_closing(&mut self, peer: usize) {
+        self.peers[peer].presence.closing = true;
+        self.on_absence(peer);
+    }
+
+    pub(super) fn on_goodbye(&mut self, peer: usize, failure: Option<String>) {
+        let presence = &mut self.peers[peer].presence;
+        (presence.said_goodbye, presence.failure) = (true, failure);
+        self.on_absence(peer);
+    }
+
+    pub(super) fn on_flushed(&mut self, peer: usize) {
+        self.peers[peer].presence.flushed = true;
+    }
+
+    pub(super) fn on_ended(&mut self, peer: usize, ending: Ending) {
+        let presence = &mut self.peers[peer].presence;
+        presence.ended = true;
+        if !presence.said_goodbye {
+            presence.failure = Some(match ending {
+                Ending::Closed => "it closed the connection without a goodbye".into(),
+                Ending::Lost(reason) => reason,
+            });
+        }
+        self.on_absence(peer);
+    }
+
+    /// Sends every peer this rank's counts of collectives, and then `frame`.
+    fn announce(&mut self, frame: &Frame) {
+        for peer in (0..self.peers.len()).filter(|&peer| peer != self.me) {
+            let counts = self.comms.iter().map(|(&comm, state)| Frame::Called { comm, count: state.called });
+            self.replies.extend(counts.chain([frame.clone()]).map(|frame| (peer, frame)));
+        }
+    }
+
+    fn on_absence(&mut self, peer: usize) {
+        if !self.absent.contains(&peer) {
+            self.absent.push(peer);
+        }
+        self.review_calls();
+        self.tasks.wake_all();
+    }
+
+    fn absence(&self, rank: usize) -> Cause {
+        let failure = self.peers[rank].presence.failure.clone();
+        failure.map_or(Cause::PeerLeft { rank }, |reason| Cause::PeerLost { rank, reason })
+    }
+}

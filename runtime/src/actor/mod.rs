@@ -1,0 +1,163 @@
+//! A rank's state machine: messages, collective calls and the fate of its peers. No I/O.
+//!
+//! No method waits, and none runs a user's code. Where an answer is "not yet", the operation's
+//! task is woken when that may have changed.
+
+mod calls;
+mod credit;
+mod leaving;
+mod matching;
+mod payload;
+mod receiving;
+mod sending;
+mod tasks;
+mod wire;
+
+use std::time::Instant;
+
+use credit::Credit;
+use leaving::{Leaving, Presence};
+use matching::Matcher;
+pub(crate) use matching::Pattern;
+use rankwise_net::{Ending, Event, Peers};
+pub(crate) use receiving::Matched;
+use rustc_hash::FxHashMap;
+pub(crate) use sending::Sending;
+use slotmap::SlotMap;
+pub(crate) use tasks::Tasks;
+use wire::Frame;
+pub(crate) use wire::{CommId, Envelope, Space, short};
+
+slotmap::new_key_type! {
+    /// An operation that may have to wait.
+    pub(crate) struct TaskKey;
+    pub(crate) struct ReceiveKey;
+    pub(crate) struct MessageKey;
+    pub(crate) struct CallKey;
+}
+
+#[derive(Debug)]
+struct Peer {
+    credit: Credit,
+    greeted: bool,
+    presence: Presence,
+    /// Every bulk stream below this number has had its envelope.
+    announced: u64,
+    /// Bytes of bulk streams that came before their envelopes.
+    early: usize,
+}
+
+/// A peer has broken the protocol in this way.
+type Violation = &'static str;
+
+#[derive(Debug, Default)]
+pub(crate) struct Actor {
+    me: usize,
+    peers: Vec<Peer>,
+    pub tasks: Tasks,
+    /// Orders messages and receives.
+    clock: u64,
+    matcher: Matcher,
+    messages: SlotMap<MessageKey, receiving::Message>,
+    receives: SlotMap<ReceiveKey, receiving::Receive>,
+    streams: FxHashMap<(usize, u64), receiving::Stream>,
+    sends: FxHashMap<u64, sending::Send>,
+    comms: FxHashMap<CommId, calls::Comm>,
+    calls: SlotMap<CallKey, calls::Call>,
+    open_calls: FxHashMap<Space, CallKey>,
+    /// The peers that are no longer simply present.
+    absent: Vec<usize>,
+    leaving: Option<Leaving>,
+    replies: Vec<(usize, Frame)>,
+    /// Peers whose links are to be closed.
+    cut: Vec<usize>,
+}
+
+impl Actor {
+    pub fn new(me: usize, ranks: usize, budget: usize) -> Self {
+        let peer = |_| Peer {
+            credit: Credit::new(budget, ranks),
+            greeted: false,
+            presence: Presence::default(),
+            announced: 0,
+            early: 0,
+        };
+        let mut actor = Self { me, peers: (0..ranks).map(peer).collect(), ..Self::default() };
+        actor.greet(me);
+        actor
+    }
+
+    /// Whether the peer is connected and has granted its credit.
+    pub fn is_ready(&self, peer: usize) -> Result<bool, crate::Cause> {
+        if self.peers[peer].greeted { Ok(true) } else { self.check_speaking(peer).map(|()| false) }
+    }
+
+    /// Takes in the network's news and answers it. Says whether there was any.
+    pub fn exchange(&mut self, peers: &mut Peers, now: Instant) -> bool {
+        let had_news = peers.has_news();
+        if had_news {
+            peers.report(now, |peer, event| {
+                if !self.peers[peer].presence.ended
+                    && let Err(violation) = self.on_event(peer, event)
+                {
+                    self.on_ended(peer, Ending::Lost(format!("it sent {violation}")));
+                    self.cut.push(peer);
+                }
+            });
+        }
+        self.send_replies(peers);
+        self.go_on_leaving(peers, now);
+        self.cut.drain(..).for_each(|peer| peers.close(peer, now));
+        had_news
+    }
+
+    fn send_replies(&mut self, peers: &mut Peers) {
+        self.replies.drain(..).for_each(|(peer, frame)| frame.send(peers, peer));
+    }
+
+    fn on_event(&mut self, peer: usize, event: Event<'_>) -> Result<(), Violation> {
+        match event {
+            Event::Connected => self.greet(peer),
+            Event::Frame(bytes) => {
+                let (frame, payload) = postcard::take_from_bytes(bytes).map_err(|_| "a malformed frame")?;
+                return self.on_frame(peer, frame, payload);
+            }
+            Event::Bulk(id, chunks) => return self.on_bulk(peer, id, chunks),
+            Event::Writable(id) => self.on_writable(id),
+            Event::Flushed => self.on_flushed(peer),
+            Event::Ended(ending) => self.on_ended(peer, ending),
+        }
+        Ok(())
+    }
+
+    fn on_frame(&mut self, peer: usize, frame: Frame, payload: &[u8]) -> Result<(), Violation> {
+        match frame {
+            Frame::Inline(envelope) => return self.on_inline(peer, envelope, payload),
+            Frame::Streamed { envelope, id, len, prepaid } => {
+                return self.on_streamed(peer, envelope, id, len, prepaid);
+            }
+            Frame::Matched { id } => self.on_matched(peer, id),
+            Frame::Withdrawn { id } => self.on_withdrawn(peer, id),
+            Frame::Credit(grant) => {
+                self.peers[peer].credit.add(grant);
+                if !std::mem::replace(&mut self.peers[peer].greeted, true) {
+                    self.tasks.wake_watchers();
+                }
+            }
+            Frame::Abort { comm, call, onward, cause } => self.fail_calls(comm, call, onward, &cause),
+            Frame::Called { comm, count } => self.on_called(peer, comm, count),
+            Frame::Closing => self.on_closing(peer),
+            Frame::Goodbye { failure } => self.on_goodbye(peer, failure),
+        }
+        Ok(())
+    }
+
+    fn greet(&mut self, peer: usize) {
+        self.replies.push((peer, Frame::Credit(self.peers[peer].credit.opening_grant())));
+    }
+
+    fn tick(&mut self) -> u64 {
+        self.clock += 1;
+        self.clock
+    }
+}

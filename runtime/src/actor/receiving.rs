@@ -1,0 +1,299 @@
+//! Messages on their way in, and the receives that take them.
+
+use std::collections::{VecDeque, hash_map::Entry};
+
+use bytes::Bytes;
+use rankwise_collectives::{Arrival, Contract, element::Signature};
+
+use super::{
+    Actor, Envelope, MessageKey, Pattern, ReceiveKey, TaskKey, Violation, payload::Payload, wire::Frame,
+};
+
+#[derive(Debug)]
+pub(super) struct Message {
+    pub address: Pattern,
+    pub contract: Option<Contract>,
+    age: u64,
+    signature: Signature,
+    len: usize,
+    arrived: usize,
+    read: usize,
+    payload: Payload,
+    stream: Option<u64>,
+    /// The bytes that the sender may send before it hears of a match; `None` once that is all.
+    held_at: Option<usize>,
+    /// The credit that it takes up until it is matched.
+    cost: usize,
+    receive: Option<ReceiveKey>,
+    returned: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Receive {
+    pattern: Pattern,
+    age: u64,
+    task: TaskKey,
+    message: Option<MessageKey>,
+}
+
+/// A bulk stream that has not ended.
+#[derive(Debug)]
+pub(super) enum Stream {
+    /// Its envelope is still under way.
+    Early(Vec<Bytes>),
+    Of(MessageKey),
+}
+
+/// A message, as a receive sees it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Matched {
+    pub key: MessageKey,
+    pub from: usize,
+    pub tag: u32,
+    pub arrival: Arrival,
+    /// Bytes that were read.
+    pub read: usize,
+    /// Whether an earlier receive gave it back.
+    pub returned: bool,
+}
+
+impl Matched {
+    pub fn is_whole(&self) -> bool {
+        self.read + self.arrival.available == self.arrival.len
+    }
+}
+
+impl Message {
+    pub fn from(&self) -> usize {
+        self.address.from.expect("a message has a sender") as usize
+    }
+
+    fn new(peer: usize, envelope: Envelope, len: usize, cost: usize, payload: Payload) -> Self {
+        let Envelope { space, tag, signature, contract } = envelope;
+        Self {
+            address: Pattern { space, from: Some(peer as u32), tag: Some(tag) },
+            contract,
+            age: 0,
+            signature,
+            len,
+            arrived: 0,
+            read: 0,
+            payload,
+            stream: None,
+            held_at: None,
+            cost,
+            receive: None,
+            returned: false,
+        }
+    }
+}
+
+impl Actor {
+    /// Starts a receive.
+    pub fn post(&mut self, pattern: Pattern, task: TaskKey) -> ReceiveKey {
+        let age = self.tick();
+        let key = self.receives.insert(Receive { pattern, age, task, message: None });
+        self.offer_receive(key);
+        key
+    }
+
+    /// The message that a receive has matched. If the sender withdraws it, that becomes another.
+    pub fn matched(&self, receive: ReceiveKey) -> Option<Matched> {
+        self.receives[receive].message.map(|key| self.describe(key))
+    }
+
+    /// The oldest unmatched message that fits the pattern.
+    pub fn probe(&mut self, pattern: Pattern) -> Option<Matched> {
+        self.matcher.find_message(pattern).map(|key| self.describe(key))
+    }
+
+    /// Passes the next `len` bytes of a message, which must be available, to `sink`.
+    pub fn read(&mut self, message: MessageKey, len: usize, sink: impl FnMut(&[u8])) {
+        let message = &mut self.messages[message];
+        message.payload.read(len, sink);
+        message.read += len;
+    }
+
+    /// Ends a receive, and its message with it.
+    pub fn consume(&mut self, receive: ReceiveKey) {
+        if let Some(message) = self.unpost(receive) {
+            self.forget(message);
+        }
+    }
+
+    /// Ends a receive, and offers its message to the others. `read` is all that was read of it.
+    pub fn give_back(&mut self, receive: ReceiveKey, read: Vec<u8>) {
+        let Some(key) = self.unpost(receive) else { return };
+        let message = &mut self.messages[key];
+        if message.read > 0 {
+            message.payload.unread(read);
+            (message.read, message.returned) = (0, true);
+        }
+        message.receive = None;
+        self.offer_message(key);
+    }
+
+    pub(super) fn on_inline(
+        &mut self,
+        peer: usize,
+        envelope: Envelope,
+        payload: &[u8],
+    ) -> Result<(), Violation> {
+        let (len, cost) = (payload.len(), self.charge(peer, payload.len())?);
+        let payload = Payload::Inline(smallvec::SmallVec::from_slice(payload), 0);
+        self.admit(Message { arrived: len, ..Message::new(peer, envelope, len, cost, payload) })
+    }
+
+    pub(super) fn on_streamed(
+        &mut self,
+        peer: usize,
+        envelope: Envelope,
+        id: u64,
+        len: usize,
+        prepaid: Option<usize>,
+    ) -> Result<(), Violation> {
+        let next =
+            id.checked_add(1).filter(|_| id >= self.peers[peer].announced && len <= isize::MAX as usize);
+        self.peers[peer].announced = next.ok_or("an impossible envelope")?;
+        let cost = prepaid.map_or(Ok(0), |prepaid| self.charge(peer, prepaid))?;
+        let held_at = (prepaid != Some(len)).then_some(prepaid.unwrap_or(0));
+        let early = self.streams.remove(&(peer, id));
+        let message = Message::new(peer, envelope, len, cost, Payload::Chunks(VecDeque::new()));
+        self.admit(Message { stream: Some(id), held_at, ..message })?;
+        let Some(Stream::Early(mut chunks)) = early else { return Ok(()) };
+        self.peers[peer].early -= total(&chunks);
+        self.on_bulk(peer, id, &mut chunks)
+    }
+
+    pub(super) fn on_bulk(&mut self, peer: usize, id: u64, chunks: &mut Vec<Bytes>) -> Result<(), Violation> {
+        let (len, sender) = (total(chunks), &mut self.peers[peer]);
+        let stream = match self.streams.entry((peer, id)) {
+            Entry::Occupied(stream) => stream.into_mut(),
+            Entry::Vacant(_) if id < sender.announced => return Ok(()),
+            Entry::Vacant(stream) => stream.insert(Stream::Early(Vec::new())),
+        };
+        match stream {
+            Stream::Early(early) => {
+                early.append(chunks);
+                sender.early += len;
+                (sender.early <= sender.credit.share()).then_some(()).ok_or("more than its credit")
+            }
+            Stream::Of(key) => {
+                let message = &mut self.messages[*key];
+                if message.arrived + len > message.held_at.unwrap_or(usize::MAX).min(message.len) {
+                    return Err("more of a message than it announced");
+                }
+                message.arrived += len;
+                message.payload.extend(chunks);
+                if let Some(receive) = message.receive {
+                    self.tasks.wake(self.receives[receive].task);
+                }
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn on_withdrawn(&mut self, peer: usize, id: u64) {
+        let Some(&Stream::Of(key)) = self.streams.get(&(peer, id)) else { return };
+        if self.messages[key].address.space.call.is_some() {
+            return;
+        }
+        let receive = self.messages[key].receive;
+        self.discard(key);
+        if let Some(receive) = receive {
+            self.receives[receive].message = None;
+            self.offer_receive(receive);
+        }
+    }
+
+    /// Drops a message that no receive is to get.
+    pub(super) fn discard(&mut self, key: MessageKey) {
+        self.matcher.remove_message(self.messages[key].address, self.messages[key].age);
+        self.release_credit(key);
+        self.forget(key);
+    }
+
+    fn charge(&mut self, peer: usize, prepaid: usize) -> Result<usize, Violation> {
+        self.peers[peer].credit.charge(prepaid).ok_or("more than its credit")
+    }
+
+    fn admit(&mut self, message: Message) -> Result<(), Violation> {
+        if message.address.space.call.is_some() != message.contract.is_some() {
+            return Err("a collective message without a contract");
+        }
+        let (from, stream, age) = (message.from(), message.stream, self.tick());
+        let key = self.messages.insert(Message { age, ..message });
+        self.streams.extend(stream.map(|id| ((from, id), Stream::Of(key))));
+        if self.vet(key) {
+            self.offer_message(key);
+        } else {
+            self.discard(key);
+        }
+        Ok(())
+    }
+
+    fn offer_message(&mut self, key: MessageKey) {
+        let Message { address, age, .. } = self.messages[key];
+        match self.matcher.find_receive(address) {
+            Some(receive) => {
+                self.matcher.remove_receive(self.receives[receive].pattern, self.receives[receive].age);
+                self.pair(receive, key);
+            }
+            None => self.matcher.add_message(address, age, key),
+        }
+    }
+
+    fn offer_receive(&mut self, key: ReceiveKey) {
+        let Receive { pattern, age, .. } = self.receives[key];
+        match self.matcher.find_message(pattern) {
+            Some(message) => {
+                self.matcher.remove_message(self.messages[message].address, self.messages[message].age);
+                self.pair(key, message);
+            }
+            None => self.matcher.add_receive(pattern, age, key),
+        }
+    }
+
+    fn pair(&mut self, receive: ReceiveKey, key: MessageKey) {
+        self.receives[receive].message = Some(key);
+        self.tasks.wake(self.receives[receive].task);
+        self.release_credit(key);
+        let message = &mut self.messages[key];
+        message.receive = Some(receive);
+        if let (Some(_), Some(id)) = (message.held_at.take(), message.stream) {
+            self.replies.push((message.from(), Frame::Matched { id }));
+        }
+    }
+
+    fn unpost(&mut self, key: ReceiveKey) -> Option<MessageKey> {
+        let receive = self.receives.remove(key)?;
+        if receive.message.is_none() {
+            self.matcher.remove_receive(receive.pattern, receive.age);
+        }
+        receive.message
+    }
+
+    fn release_credit(&mut self, key: MessageKey) {
+        let (from, cost) = (self.messages[key].from(), std::mem::take(&mut self.messages[key].cost));
+        if let Some(grant) = self.peers[from].credit.release(cost) {
+            self.replies.push((from, Frame::Credit(grant)));
+        }
+    }
+
+    fn forget(&mut self, key: MessageKey) {
+        let message = self.messages.remove(key).expect("a message is forgotten once");
+        if let Some(id) = message.stream {
+            self.streams.remove(&(message.from(), id));
+        }
+    }
+
+    fn describe(&self, key: MessageKey) -> Matched {
+        let message @ &Message { signature, len, arrived, read, returned, .. } = &self.messages[key];
+        let arrival = Arrival { len, signature, available: arrived - read };
+        Matched { key, from: message.from(), tag: message.address.tag.unwrap_or(0), arrival, read, returned }
+    }
+}
+
+fn total(chunks: &[Bytes]) -> usize {
+    chunks.iter().map(Bytes::len).sum()
+}

@@ -1,0 +1,102 @@
+//! Messages on their way out.
+//!
+//! A send ends in the very write that hands over its last byte. Until then it can be withdrawn,
+//! and the receiver, which lacks that byte, cannot have delivered it.
+
+use rankwise_net::Peers;
+
+use super::{
+    Actor, Envelope, TaskKey,
+    wire::{Frame, MAX_INLINE},
+};
+use crate::Cause;
+
+/// A message that an operation is sending.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Sending {
+    pub to: usize,
+    pub envelope: Envelope,
+    pub len: usize,
+    pub task: TaskKey,
+    /// Its bulk stream, from the first write until the last.
+    pub id: Option<u64>,
+}
+
+#[derive(Debug)]
+pub(super) struct Send {
+    to: usize,
+    task: TaskKey,
+    written: usize,
+    /// How much may be written; `None` if the send may not even end.
+    allowed: Option<usize>,
+}
+
+impl Actor {
+    /// Has `fill` write up to `ready` more bytes of a message, and says how many. `None` is not now.
+    pub fn write(
+        &mut self,
+        peers: &mut Peers,
+        message: &mut Sending,
+        ready: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<Option<usize>, Cause> {
+        let Sending { to, envelope, len, task, .. } = *message;
+        self.check_listening(to)?;
+        let id = match message.id {
+            Some(id) => id,
+            None => {
+                let prepaid = self.peers[to].credit.prepay(len);
+                if prepaid == Some(len) && ready == len && len <= MAX_INLINE {
+                    Frame::send_inline(envelope, peers, to, len, fill);
+                    return Ok(Some(len));
+                }
+                let id = *message.id.insert(self.tick());
+                Frame::Streamed { envelope, id, len, prepaid }.send(peers, to);
+                self.sends.insert(id, Send { to, task, written: 0, allowed: prepaid });
+                id
+            }
+        };
+        let send = self.sends.get_mut(&id).expect("a send is known until its last write");
+        let room = send.allowed.map_or(0, |allowed| (allowed - send.written).min(peers.bulk_room(to, id)));
+        let taken = ready.min(room);
+        if taken == 0 && (len > 0 || send.allowed.is_none()) {
+            if envelope.space.call.is_none() && send.allowed.is_none_or(|allowed| allowed < len) {
+                self.check_receiving(to)?;
+            }
+            return Ok(None);
+        }
+        send.written += taken;
+        let last = send.written == len;
+        if taken > 0 {
+            peers.send_bulk(to, id, taken, last, fill);
+        }
+        if last {
+            self.sends.remove(&id);
+            message.id = None;
+        }
+        Ok(Some(taken))
+    }
+
+    /// Gives up a send that has not ended. A collective's needs no `notice`: its abort is one.
+    pub fn withdraw(&mut self, peers: &mut Peers, id: u64, notice: bool) {
+        if let Some(Send { to, .. }) = self.sends.remove(&id) {
+            peers.abandon_bulk(to, id);
+            if notice {
+                Frame::Withdrawn { id }.send(peers, to);
+            }
+        }
+    }
+
+    pub(super) fn on_matched(&mut self, peer: usize, id: u64) {
+        if let Some(send) = self.sends.get_mut(&id).filter(|send| send.to == peer) {
+            send.allowed = Some(usize::MAX);
+            self.tasks.wake(send.task);
+        }
+    }
+
+    pub(super) fn on_writable(&mut self, id: u64) {
+        if let Some(send) = self.sends.get(&id) {
+            self.tasks.wake(send.task);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The frames that actors exchange, encoded with postcard.
+
+use rankwise_collectives::{Contract, element::Signature};
+use rankwise_net::Peers;
+use serde::{Deserialize, Serialize};
+
+use crate::Cause;
+
+/// The longest payload that travels in its envelope's frame.
+pub(super) const MAX_INLINE: usize = 16 << 10;
+/// An envelope is never longer.
+const MAX_ENVELOPE: usize = 192;
+
+/// Identifies a communicator on all of its ranks.
+pub(crate) type CommId = u64;
+
+/// The messages that can match each other: a communicator's own, or those of one of its collectives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Space {
+    pub comm: CommId,
+    /// How many collectives came before this one.
+    pub call: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Envelope {
+    pub space: Space,
+    pub tag: u32,
+    pub signature: Signature,
+    pub contract: Option<Contract>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) enum Frame {
+    /// A message whose payload is the rest of the frame.
+    Inline(Envelope),
+    /// A message whose payload is bulk stream `id`. Credit covers `prepaid` bytes, or not even the
+    /// envelope; the rest waits for `Matched`.
+    Streamed { envelope: Envelope, id: u64, len: usize, prepaid: Option<usize> },
+    /// A receive has matched that message.
+    Matched { id: u64 },
+    /// That message's send was cancelled.
+    Withdrawn { id: u64 },
+    /// More room for unmatched messages.
+    Credit(usize),
+    /// A collective has failed, and with `onward` all later ones too.
+    Abort { comm: CommId, call: u64, onward: bool, cause: Box<Cause> },
+    /// Before `Closing` and `Goodbye`: the sender's last count of collectives on a communicator.
+    Called { comm: CommId, count: u64 },
+    /// The sender starts no more operations.
+    Closing,
+    /// The sender's last frame, and why it fails, if it does.
+    Goodbye { failure: Option<String> },
+}
+
+impl Frame {
+    pub fn send(&self, peers: &mut Peers, to: usize) {
+        match postcard::to_slice(self, &mut [0; MAX_ENVELOPE]) {
+            Ok(bytes) => peers.send_frame(to, bytes.len(), |frame| frame.copy_from_slice(bytes)),
+            Err(_) => self.send_long(peers, to),
+        }
+    }
+
+    /// Sends an `Inline` frame with `len` bytes of payload.
+    pub fn send_inline(
+        envelope: Envelope,
+        peers: &mut Peers,
+        to: usize,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) {
+        let mut buffer = [0; MAX_ENVELOPE];
+        let head = postcard::to_slice(&Self::Inline(envelope), &mut buffer).expect("an envelope is short");
+        peers.send_frame(to, head.len() + len, |frame| {
+            let (start, payload) = frame.split_at_mut(head.len());
+            start.copy_from_slice(head);
+            fill(payload);
+        });
+    }
+
+    /// Sends a frame that holds text. Users' text in it is kept [`short`].
+    fn send_long(&self, peers: &mut Peers, to: usize) {
+        let bytes = postcard::to_stdvec(self).expect("a frame always encodes");
+        peers.send_frame(to, bytes.len(), |frame| frame.copy_from_slice(&bytes));
+    }
+}
+
+/// The start of a user's text, short enough for a frame.
+pub(crate) fn short(text: &str) -> &str {
+    &text[..text.floor_char_boundary(1000)]
+}

@@ -1,0 +1,150 @@
+//! Sending one message.
+
+use std::{
+    sync::Arc,
+    task::{self, Poll},
+    time::Instant,
+};
+
+use rankwise_collectives::layout::View;
+
+use super::{Comm, Context};
+use crate::{
+    Cause, Operation, Result, Work,
+    actor::{Envelope, Sending},
+    buffer::{Buffer, Sendable},
+    driver::{Attempt, Waiter},
+    request::Host,
+};
+
+impl Comm {
+    /// Sends `data` to rank `to`, and gives it back.
+    ///
+    /// It ends when the data has been copied out of the buffer, which may be before any receive
+    /// matches it. If the receiver's [budget](crate::Settings::budget) is used up, it waits for that
+    /// receive. Messages to one rank match in the order in which their sends were first polled.
+    ///
+    /// ```
+    /// # rankwise::doctest(2, async |world| {
+    /// if world.rank() == 0 {
+    ///     world.send(1, 7, &[1.5, 2.5]).await?;
+    /// } else {
+    ///     let (values, _) = world.recv::<Vec<f64>>(0, 7).await?;
+    ///     assert_eq!(values, [1.5, 2.5]);
+    /// }
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// A send that is dropped before it ends is not delivered, so it is safe to try again.
+    ///
+    /// # Errors
+    ///
+    /// - [`Cause::Invalid`]: there is no rank `to`.
+    /// - [`Cause::PeerLeft`], [`Cause::PeerLost`]: that rank is gone.
+    pub fn send<D: Sendable>(
+        &self,
+        to: usize,
+        tag: u32,
+        data: D,
+    ) -> Operation<impl Work<Output = D> + use<D>> {
+        let prepared =
+            self.context.peer("to", to).map_err(Cause::from).and_then(|peer| Ok((peer, data.encode()?)));
+        let (peer, encoded, outcome) = match prepared {
+            Ok((peer, encoded)) => (peer, encoded, None),
+            Err(cause) => (0, None, Some(Err(cause))),
+        };
+        let transfer = Transfer { context: self.context.clone(), peer, tag, waiting: None };
+        Operation(Send { transfer, data: Some(data), encoded, outcome })
+    }
+}
+
+struct Send<D: Sendable> {
+    transfer: Transfer,
+    data: Option<D>,
+    encoded: Option<D::Encoded>,
+    outcome: Option<Result<(), Cause>>,
+}
+
+impl<D: Sendable> Unpin for Send<D> {}
+
+impl<D: Sendable> Work for Send<D> {
+    type Output = D;
+
+    fn host(&self) -> Host<'_> {
+        Host(&self.transfer.context.host, "send")
+    }
+
+    fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
+        if let (None, Some(data)) = (&self.outcome, &self.data) {
+            self.outcome = Some(match self.encoded.as_ref().map_or_else(|| data.own_view(), Buffer::view) {
+                Ok(view) => task::ready!(self.transfer.poll(cx, &view)),
+                Err(fault) => Err(fault.into()),
+            });
+        }
+        Poll::Ready(())
+    }
+
+    fn finish(&mut self) -> Result<D> {
+        let outcome = self.outcome.take().expect("an operation is not polled after its end");
+        outcome.map_err(|cause| self.transfer.context.error("send", cause))?;
+        Ok(self.data.take().expect("a send keeps its data until it ends"))
+    }
+}
+
+/// The part of a send that does not depend on the type of its data.
+struct Transfer {
+    context: Arc<Context>,
+    peer: usize,
+    tag: u32,
+    /// From the first poll to the end, with the bytes written so far.
+    waiting: Option<(Waiter, Sending, usize)>,
+}
+
+impl Transfer {
+    fn poll(&mut self, cx: &mut task::Context<'_>, view: &View<'_>) -> Poll<Result<(), Cause>> {
+        let host = &*self.context.host;
+        let (waiter, message, written) = self.waiting.get_or_insert_with(|| {
+            let envelope = Envelope {
+                space: self.context.messages(),
+                tag: self.tag,
+                signature: view.signature(),
+                contract: None,
+            };
+            let task = host.lock().actor.tasks.add();
+            (Waiter::new(task), Sending { to: self.peer, envelope, len: view.len(), task, id: None }, 0)
+        });
+        let outcome = task::ready!(waiter.poll(host, cx, || {
+            let state = &mut *host.lock();
+            let ready = view.len() - *written;
+            match state.actor.write(&mut state.node.peers, message, ready, |into| view.read(*written, into)) {
+                Ok(Some(len)) if len == ready => Attempt::Done(Ok(())),
+                Ok(Some(len)) => {
+                    *written += len;
+                    Attempt::Moved
+                }
+                Ok(None) => Attempt::Stuck,
+                Err(cause) => Attempt::Done(Err(cause)),
+            }
+        }));
+        self.close();
+        Poll::Ready(outcome)
+    }
+
+    fn close(&mut self) {
+        let Some((waiter, message, _)) = self.waiting.take() else { return };
+        let state = &mut *self.context.host.lock();
+        waiter.release(state);
+        if let Some(id) = message.id {
+            state.actor.withdraw(&mut state.node.peers, id, true);
+            state.flush(Instant::now());
+        }
+    }
+}
+
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

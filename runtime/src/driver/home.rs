@@ -1,0 +1,67 @@
+//! The task that runs a rank's actor while nobody waits for it.
+
+use std::{
+    future::pending,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use rankwise_net::io::Readiness;
+use tokio::time::{sleep, sleep_until};
+
+use super::{Rank, turns::Home};
+
+/// tokio rounds this up to its next tick, which comes every millisecond.
+const STAND_BY: Duration = Duration::from_micros(500);
+
+pub(super) async fn serve(rank: Arc<Rank>) {
+    let mut readiness = None;
+    loop {
+        match take_turn(&rank, &mut readiness) {
+            Home::Stopped => return,
+            Home::Rung => tokio::task::yield_now().await,
+            Home::Listening(deadline) if readiness.is_some() => tokio::select! {
+                biased;
+                () = rank.bell.notified() => {}
+                _ = async { readiness.as_ref()?.readable().await.ok() } => {}
+                () = until(deadline) => {}
+            },
+            Home::StandingBy | Home::Listening(_) => {
+                readiness = None;
+                tokio::select! {
+                    biased;
+                    () = rank.bell.notified() => {}
+                    () = sleep(STAND_BY) => {}
+                }
+            }
+        }
+    }
+}
+
+/// Steps the actor unless a waiter does, and says what to do next.
+fn take_turn(rank: &Rank, readiness: &mut Option<Readiness>) -> Home {
+    let mut guard = rank.lock();
+    let (state, now) = (&mut *guard, Instant::now());
+    let before = state.turns.home;
+    state.turns.home = match before {
+        Home::Stopped => Home::Stopped,
+        _ if !state.turns.take_over(now, &mut state.actor.tasks) => Home::StandingBy,
+        _ => {
+            // Without a descriptor to spare, the task looks at the socket every millisecond.
+            *readiness = readiness.take().or_else(|| state.node.socket().readiness().ok());
+            if state.step(now) || state.node.has_work() {
+                Home::Rung
+            } else {
+                Home::Listening(state.deadline())
+            }
+        }
+    };
+    state.turns.home
+}
+
+async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline.into()).await,
+        None => pending().await,
+    }
+}

@@ -1,0 +1,127 @@
+//! Runs a rank's actor: on whichever thread waits for it, and otherwise in its home task.
+
+mod home;
+mod threads;
+mod turns;
+mod wait;
+
+use std::{
+    ops::{Deref, DerefMut},
+    sync::Arc,
+    time::Instant,
+};
+
+use parking_lot::{Mutex, MutexGuard};
+use rankwise_net::Node;
+pub(crate) use threads::{Threads, cores};
+use tokio::sync::Notify;
+use turns::Turns;
+pub(crate) use wait::{Attempt, Waiter, is_giving_way, without_spinning};
+
+use crate::{Error, actor::Actor, comm::Workspace};
+
+/// One rank, as all of its operations share it.
+pub(crate) struct Rank {
+    pub me: usize,
+    pub threads: Arc<Threads>,
+    state: Mutex<State>,
+    /// Wakes the home task.
+    bell: Notify,
+}
+
+pub(crate) struct State {
+    pub actor: Actor,
+    pub node: Node,
+    /// Started operations that have not ended, receives aside.
+    pub running: usize,
+    /// The first failure of a started operation whose request was dropped.
+    pub unreported: Option<Error>,
+    pub workspaces: Vec<Box<Workspace>>,
+    turns: Turns,
+}
+
+impl Rank {
+    /// Makes the rank and starts its home task. `spare_core` says that waiters may spin.
+    pub fn start(me: usize, actor: Actor, node: Node, threads: Arc<Threads>, spare_core: bool) -> Arc<Self> {
+        let turns = Turns::new(spare_core);
+        let state =
+            Mutex::new(State { actor, node, running: 0, unreported: None, workspaces: Vec::new(), turns });
+        let rank = Arc::new(Self { me, threads, state, bell: Notify::new() });
+        rank.threads.spawn_home(home::serve(rank.clone()));
+        rank
+    }
+
+    pub fn lock(&self) -> Guard<'_> {
+        Guard { state: Some(self.state.lock()), bell: &self.bell }
+    }
+}
+
+impl State {
+    /// Reads, reacts and sends, a bounded amount of each. Says whether anything happened.
+    fn step(&mut self, now: Instant) -> bool {
+        self.node.receive(now) | self.send(now)
+    }
+
+    /// Sends what operations have queued, and leaves the rest and the timers to the home task.
+    pub fn flush(&mut self, now: Instant) -> bool {
+        let busy = self.send(now);
+        let due = if self.node.has_work() { Some(now) } else { self.deadline() };
+        self.turns.need_home_by(due);
+        busy
+    }
+
+    /// Has the home task take over at once.
+    pub fn hand_over(&mut self) {
+        self.turns.hand_over();
+    }
+
+    /// Ends the home task, after the last packets.
+    pub fn stop(&mut self) {
+        self.node.flush(Instant::now());
+        self.turns.stop();
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.turns.home == turns::Home::Stopped
+    }
+
+    fn send(&mut self, now: Instant) -> bool {
+        self.actor.exchange(&mut self.node.peers, now) | self.node.transmit(now)
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.node.deadline().into_iter().chain(self.actor.deadline()).min()
+    }
+}
+
+/// The locked state. Whoever is due to be woken is woken after the lock is released.
+pub(crate) struct Guard<'a> {
+    state: Option<MutexGuard<'a, State>>,
+    bell: &'a Notify,
+}
+
+impl Deref for Guard<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        self.state.as_ref().expect("it is there until the drop")
+    }
+}
+
+impl DerefMut for Guard<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        self.state.as_mut().expect("it is there until the drop")
+    }
+}
+
+impl Drop for Guard<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let (due, ring) = (self.actor.tasks.take_due(), self.turns.take_ring());
+        self.state = None;
+        due.into_iter().flatten().for_each(std::task::Waker::wake);
+        if ring {
+            self.bell.notify_one();
+        }
+    }
+}

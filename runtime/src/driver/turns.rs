@@ -1,0 +1,137 @@
+//! Whose turn it is to run the actor.
+//!
+//! One waiter at a time, the spinner, polls the socket. While it keeps coming back the home task
+//! stands by and does not listen, so that no packet wakes a second thread.
+
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashSet;
+
+use crate::actor::{TaskKey, Tasks};
+
+/// Waiters spin this long after the last sign of life, which covers a near peer's answer.
+const SPIN: Duration = Duration::from_micros(500);
+/// The home task keeps away this long after a waiter has driven.
+const LEASE: Duration = Duration::from_micros(500);
+/// A spinner that has not been polled for this long loses its turn to another waiter.
+const NEGLECT: Duration = Duration::from_micros(100);
+/// A peer farther than this is not worth spinning for.
+const NEAR: Duration = Duration::from_millis(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Home {
+    /// It wakes for packets, and at this time.
+    Listening(Option<Instant>),
+    /// It wakes every millisecond to see whether waiters still drive.
+    StandingBy,
+    /// It is about to run.
+    Rung,
+    Stopped,
+}
+
+#[derive(Debug)]
+pub(super) struct Turns {
+    spare_core: bool,
+    pub home: Home,
+    ring: bool,
+    spinner: Option<TaskKey>,
+    /// When a waiter last drove.
+    driven_at: Option<Instant>,
+    active_at: Option<Instant>,
+    /// Waiters that would spin, or that yielded and may never be polled again.
+    queued: FxHashSet<TaskKey>,
+}
+
+impl Turns {
+    pub fn new(spare_core: bool) -> Self {
+        let queued = FxHashSet::default();
+        Self {
+            spare_core,
+            home: Home::Rung,
+            ring: false,
+            spinner: None,
+            driven_at: None,
+            active_at: None,
+            queued,
+        }
+    }
+
+    /// Notes that something happened, so that more is likely to happen soon.
+    pub fn note_activity(&mut self, now: Instant) {
+        self.active_at = Some(now);
+    }
+
+    /// Says whether the task is to spin. If not, someone else will wake it.
+    pub fn claim(&mut self, task: TaskKey, now: Instant, nearest: Duration) -> bool {
+        let within = |since: Option<Instant>, time| since.is_some_and(|since| now < since + time);
+        if self.spinner.is_some_and(|spinner| spinner != task) && within(self.driven_at, NEGLECT) {
+            self.queued.insert(task);
+            return false;
+        }
+        if !(self.spare_core && nearest < NEAR && within(self.active_at, SPIN)) {
+            self.spinner.take_if(|spinner| *spinner == task);
+            self.hand_over();
+            return false;
+        }
+        self.queued.extend(self.spinner.replace(task).filter(|&before| before != task));
+        self.driven_at = Some(now);
+        true
+    }
+
+    /// Notes that the task gives way with work left, which someone must take up if it is neglected.
+    pub fn note_yield(&mut self, task: TaskKey, now: Instant) {
+        if self.spinner != Some(task) {
+            self.queued.insert(task);
+        }
+        self.need_home_by(Some(now + LEASE));
+    }
+
+    /// Forgets a task that has ended, and passes its turn on.
+    pub fn release(&mut self, task: TaskKey, tasks: &mut Tasks) {
+        if !self.queued.is_empty() {
+            self.queued.remove(&task);
+        }
+        if self.spinner.take_if(|spinner| *spinner == task).is_some()
+            && let Some(&next) = self.queued.iter().next()
+        {
+            self.queued.remove(&next);
+            tasks.wake(next);
+        }
+    }
+
+    pub fn hand_over(&mut self) {
+        self.driven_at = None;
+        if self.home == Home::StandingBy {
+            (self.home, self.ring) = (Home::Rung, true);
+        }
+    }
+
+    pub fn need_home_by(&mut self, due: Option<Instant>) {
+        if let (Home::Listening(wakes_at), Some(due)) = (self.home, due)
+            && wakes_at.is_none_or(|wakes_at| due < wakes_at)
+        {
+            (self.home, self.ring) = (Home::Rung, true);
+        }
+    }
+
+    /// Says whether the home task is to drive, and if so wakes the waiters that were left behind.
+    pub fn take_over(&mut self, now: Instant, tasks: &mut Tasks) -> bool {
+        if self.driven_at.is_some_and(|driven_at| now < driven_at + LEASE) {
+            return false;
+        }
+        self.spinner
+            .take()
+            .into_iter()
+            .chain(std::mem::take(&mut self.queued))
+            .for_each(|task| tasks.wake(task));
+        true
+    }
+
+    pub fn stop(&mut self) {
+        (self.home, self.ring) = (Home::Stopped, true);
+    }
+
+    pub fn take_ring(&mut self) -> bool {
+        std::mem::take(&mut self.ring)
+    }
+}

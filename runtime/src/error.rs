@@ -1,0 +1,153 @@
+//! What can go wrong, and where.
+
+use std::fmt;
+
+use rankwise_collectives::Fault;
+use serde::{Deserialize, Serialize};
+
+/// The result of anything that rankwise does.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure: on which rank, in which operation, and why.
+///
+/// Its `Debug` form is its message, so that `main` can return it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, PartialEq, Eq)]
+struct Details {
+    rank: Option<usize>,
+    operation: &'static str,
+    cause: Cause,
+}
+
+/// Why an operation failed. Ranks are numbered as in the world, except within a [`Fault`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// An argument is wrong, or does not fit the message that came.
+    #[error(transparent)]
+    Invalid(#[from] Fault),
+    /// Two ranks made different collective calls.
+    #[error(
+        "collective #{number} on {communicator:?} does not match: rank {} called {}, but rank {} called {}. \
+         Check that all ranks make the same calls in the same order",
+        .ranks[0], .calls[0], .ranks[1], .calls[1]
+    )]
+    Mismatch {
+        /// The communicator's name.
+        communicator: String,
+        /// How many collectives came before on that communicator.
+        number: u64,
+        /// The two ranks.
+        ranks: [usize; 2],
+        /// What each of them called.
+        calls: [String; 2],
+    },
+    /// A rank dropped a collective before its end, so the ranks are out of step on that communicator.
+    #[error(
+        "rank {rank} cancelled collective #{number} on {communicator:?}; to time one out, `start` it first"
+    )]
+    Cancelled {
+        /// The communicator's name.
+        communicator: String,
+        /// How many collectives came before on that communicator.
+        number: u64,
+        /// The rank that dropped it.
+        rank: usize,
+    },
+    /// Another rank's part of this collective was invalid. The communicator stays usable.
+    #[error("the call failed on rank {rank}: {fault}")]
+    Refused {
+        /// The rank.
+        rank: usize,
+        /// What was wrong there.
+        fault: Fault,
+    },
+    /// A rank that this operation needs has shut down.
+    #[error("rank {rank} has shut down without taking part")]
+    PeerLeft {
+        /// The rank.
+        rank: usize,
+    },
+    /// A rank that this operation needs has failed or cannot be reached.
+    #[error("lost rank {rank}: {reason}")]
+    PeerLost {
+        /// The rank.
+        rank: usize,
+        /// What is known of it.
+        reason: String,
+    },
+    /// A value could not be encoded, or a message is not a value of the type asked for.
+    #[error("{0}")]
+    Serde(String),
+    /// An operator panicked in the background.
+    #[error("it panicked: {0}")]
+    Panicked(String),
+    /// This rank has shut down.
+    #[error("this rank has shut down")]
+    ShutDown,
+    /// The job could not be formed.
+    #[error("{0}")]
+    Start(String),
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(
+        rank: impl Into<Option<usize>>,
+        operation: &'static str,
+        cause: impl Into<Cause>,
+    ) -> Self {
+        Self(Box::new(Details { rank: rank.into(), operation, cause: cause.into() }))
+    }
+
+    pub(crate) fn start(cause: impl ToString) -> Self {
+        Self::new(None, "start", Cause::Start(cause.to_string()))
+    }
+
+    /// The rank that got this error, as numbered in the world, if it had become one.
+    pub fn rank(&self) -> Option<usize> {
+        self.0.rank
+    }
+
+    /// The name of the operation that failed.
+    pub fn operation(&self) -> &'static str {
+        self.0.operation
+    }
+
+    /// Why it failed.
+    pub fn cause(&self) -> &Cause {
+        &self.0.cause
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::new(None, "a call", fault)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { rank, operation, cause } = &*self.0;
+        match rank {
+            Some(rank) => write!(f, "{operation} failed on rank {rank}: {cause}"),
+            None => write!(f, "{operation} failed: {cause}"),
+        }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// The message of a panic.
+pub(crate) fn panic_message(payload: &(dyn std::any::Any + Send)) -> &str {
+    let literal = payload.downcast_ref::<&str>().copied();
+    literal.or_else(|| payload.downcast_ref::<String>().map(String::as_str)).unwrap_or("no message")
+}

@@ -1,0 +1,67 @@
+//! Message passing for async Rust: MPI's model, as futures, over encrypted QUIC.
+//!
+//! ```
+//! use rankwise::{Comm, Result, op::Sum};
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<()> {
+//!     // Under a launcher this process is one rank. Started by itself, it runs four.
+//!     rankwise::run(4, rank).await?;
+//!     Ok(())
+//! }
+//!
+//! async fn rank(mut world: Comm) -> Result<()> {
+//!     let all = (world.rank() == 0).then(|| (1..=100).collect::<Vec<u64>>());
+//!     let mine = world.scatter(0, all).await?;
+//!     let total = world.allreduce(mine.iter().sum::<u64>(), Sum).start();
+//!     // The sum travels while this thread does something else.
+//!     assert_eq!(total.await?, 5050);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! [`Comm`] has the operations, and [`buffer`] says what they take. Each gives an [`Operation`],
+//! which is a future, and which can also be started in the background or in a [`scope`].
+
+mod actor;
+pub mod buffer;
+mod comm;
+mod driver;
+mod error;
+mod request;
+mod settings;
+mod start;
+
+pub use buffer::{Parts, Ragged, Serde};
+pub use comm::{Any, Comm, Recv, Source, Status, Tag};
+pub use error::{Cause, Error, Result};
+pub use rankwise_collectives::{
+    Fault,
+    element::{Element, Raw, Signature},
+    layout::Layout,
+    op,
+};
+pub use rankwise_net::Link;
+pub use request::{Operation, Request, Scope, Work, scope};
+pub use settings::Settings;
+pub use start::{init, run};
+
+/// What this crate's macros need.
+#[doc(hidden)]
+pub mod __private {
+    pub use rankwise_collectives::{
+        element::zero,
+        layout::{View, ViewMut},
+    };
+}
+
+/// Runs an example from the documentation on each of `ranks` ranks.
+#[doc(hidden)]
+pub fn doctest(ranks: usize, rank: impl AsyncFn(Comm) -> Result<()> + Send + Sync + Copy + 'static) {
+    let limit = std::time::Duration::from_secs(60);
+    let job = async {
+        tokio::time::timeout(limit, run(ranks, move |world| async move { rank(world).await })).await
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().expect("a runtime");
+    runtime.block_on(job).expect("the example ends in time").expect("the example succeeds");
+}

@@ -1,0 +1,148 @@
+//! Operations as futures, and as requests that run in the background.
+
+mod scope;
+mod started;
+
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, Waker, ready},
+};
+
+pub use scope::{Scope, scope};
+use started::Started;
+
+use crate::{Result, driver::Rank};
+
+/// What an [`Operation`] does. Only rankwise implements it.
+pub trait Work: Send + Unpin {
+    /// What the operation gives when it succeeds.
+    type Output;
+
+    /// Whether dropping its request cancels it.
+    #[doc(hidden)]
+    const IS_RECEIVE: bool = false;
+
+    #[doc(hidden)]
+    fn host(&self) -> Host<'_>;
+
+    /// Does all that can be undone, or that need not be.
+    #[doc(hidden)]
+    fn advance(&mut self, cx: &mut Context<'_>) -> Poll<()>;
+
+    /// Hands the outcome to the user.
+    #[doc(hidden)]
+    fn finish(&mut self) -> Result<Self::Output>;
+}
+
+/// The rank that some work belongs to, and the work's name.
+pub struct Host<'a>(pub(crate) &'a Arc<Rank>, pub(crate) &'static str);
+
+/// A send, a receive or a collective. Await it, or [`start`](Self::start) it.
+///
+/// It touches its buffers only while it is polled, and it does not borrow its communicator.
+#[must_use = "an operation does nothing until it is awaited or started"]
+pub struct Operation<W>(pub(crate) W);
+
+impl<W: Work> Operation<W> {
+    /// Runs the operation in the background, while this thread does anything else.
+    ///
+    /// The operation must own its buffers. To lend it a slice, use a [`scope`].
+    ///
+    /// ```
+    /// # rankwise::doctest(2, async |mut world| {
+    /// let sum = world.allreduce(vec![1u64; 1000], rankwise::op::Sum).start();
+    /// let local: u64 = (0..1000).sum(); // meanwhile
+    /// assert_eq!(sum.await?[0] + local, 499_502);
+    /// # Ok(()) });
+    /// ```
+    pub fn start(self) -> Request<'static, W::Output>
+    where
+        W: 'static,
+    {
+        Request(Started::launch(self.0))
+    }
+}
+
+impl<W: Work> Future for Operation<W> {
+    type Output = Result<W::Output>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        ready!(self.0.advance(cx));
+        Poll::Ready(self.0.finish())
+    }
+}
+
+impl<W: Work> fmt::Debug for Operation<W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Operation").field(&self.0.host().1).finish()
+    }
+}
+
+/// An operation that runs in the background. Await it for the outcome.
+///
+/// # Cancel safety
+///
+/// Dropping a receive's request cancels the receive, and its message goes to the next one. A send
+/// or a collective runs to its end, and if it fails, shutdown says so. So to time out a collective
+/// and carry on, put the timeout on `&mut request`.
+pub struct Request<'a, T>(Arc<dyn started::Outcome<T> + 'a>);
+
+impl<T> Request<'_, T> {
+    /// Whether the operation has ended, so that awaiting it takes no time.
+    pub fn test(&self) -> bool {
+        self.0.has_ended()
+    }
+
+    /// Blocks this thread until the operation ends.
+    ///
+    /// # Errors
+    ///
+    /// Those of the operation.
+    pub fn wait(self) -> Result<T> {
+        block_on(self)
+    }
+
+    /// Cancels a receive, even in a [`scope`]. For anything else it is the same as dropping.
+    pub fn cancel(self) {
+        self.0.abandon(true);
+    }
+}
+
+impl<T> Future for Request<'_, T> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        self.0.poll(cx)
+    }
+}
+
+impl<T> Drop for Request<'_, T> {
+    fn drop(&mut self) {
+        self.0.abandon(false);
+    }
+}
+
+impl<T> fmt::Debug for Request<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("ended", &self.test()).finish()
+    }
+}
+
+/// Polls a future on this thread. Unlike other executors, it may run inside any of them.
+pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
+    struct Unpark(std::thread::Thread);
+    impl std::task::Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let (waker, mut future) = (Waker::from(Arc::new(Unpark(std::thread::current()))), std::pin::pin!(future));
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => std::thread::park(),
+        }
+    }
+}

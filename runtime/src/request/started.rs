@@ -1,0 +1,229 @@
+//! Work that advances on a library thread, or on the thread that waits for it.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, Weak},
+    task::{Context, Poll, Wake, Waker},
+};
+
+use parking_lot::Mutex;
+
+use super::{Host, Work, scope::Ledger};
+use crate::{
+    Cause, Error, Result,
+    driver::{Rank, is_giving_way, without_spinning},
+    error::panic_message,
+};
+
+/// A request's view of its work.
+pub(super) trait Outcome<T>: Send + Sync {
+    fn poll(&self, cx: &mut Context<'_>) -> Poll<Result<T>>;
+    fn has_ended(&self) -> bool;
+    /// Nobody will take the outcome. With `cancel`, that ends even a receive in a scope.
+    fn abandon(&self, cancel: bool);
+}
+
+/// The library's view of started work.
+pub(super) trait Background: Send + Sync {
+    fn run(&self);
+    fn cancel_receive(&self);
+}
+
+enum Stage<W> {
+    Running(W),
+    Ended(W),
+    Panicked(Error),
+    Gone,
+}
+
+pub(super) struct Started<W> {
+    stage: Mutex<Stage<W>>,
+    alarm: Arc<Alarm>,
+    rank: Arc<Rank>,
+    name: &'static str,
+    ledger: Option<Arc<Ledger>>,
+}
+
+/// The work's waker. It outlives the work, and any scope.
+struct Alarm {
+    rank: Weak<Rank>,
+    flags: Mutex<Flags>,
+}
+
+#[derive(Default)]
+struct Flags {
+    /// Keeps the work alive until it ends.
+    work: Option<Arc<dyn Background>>,
+    scheduled: bool,
+    /// While a request polls the work itself: whether the work has asked to be polled again.
+    in_foreground: Option<bool>,
+    request: Option<Waker>,
+    ended: bool,
+    abandoned: bool,
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        let mut flags = self.flags.lock();
+        if let Some(again) = flags.in_foreground.as_mut().filter(|_| is_giving_way()) {
+            *again = true;
+        } else if flags.work.is_some()
+            && !std::mem::replace(&mut flags.scheduled, true)
+            && let Some(rank) = self.rank.upgrade()
+        {
+            drop(flags);
+            rank.threads.spawn_work(async move {
+                let mut flags = self.flags.lock();
+                flags.scheduled = false;
+                let work = flags.work.clone();
+                drop(flags);
+                work.inspect(|work| work.run());
+            });
+        }
+    }
+}
+
+impl<W: Work + 'static> Started<W> {
+    pub fn launch(work: W) -> Arc<Self> {
+        let started = Self::new(work, None);
+        started.begin(started.clone());
+        started
+    }
+}
+
+impl<W: Work> Started<W> {
+    pub fn new(work: W, ledger: Option<Arc<Ledger>>) -> Arc<Self> {
+        let Host(rank, name) = work.host();
+        let (rank, alarm) = (rank.clone(), Alarm { rank: Arc::downgrade(rank), flags: Mutex::default() });
+        Arc::new(Self { stage: Mutex::new(Stage::Running(work)), alarm: Arc::new(alarm), rank, name, ledger })
+    }
+
+    /// Polls once here and now, so that started operations match in the order of their calls.
+    pub fn begin(&self, itself: Arc<dyn Background>) {
+        self.alarm.flags.lock().work = Some(itself);
+        self.rank.lock().running += usize::from(!W::IS_RECEIVE);
+        self.run();
+        if !self.has_ended() {
+            self.rank.lock().hand_over();
+        }
+    }
+
+    fn advance(&self, stage: &mut Stage<W>) {
+        let Stage::Running(work) = stage else { return };
+        let waker = Waker::from(self.alarm.clone());
+        let outcome = catch_unwind(AssertUnwindSafe(|| work.advance(&mut Context::from_waker(&waker))));
+        *stage = match outcome {
+            Ok(Poll::Pending) => return,
+            Ok(Poll::Ready(())) => match std::mem::replace(stage, Stage::Gone) {
+                Stage::Running(work) => Stage::Ended(work),
+                other => other,
+            },
+            Err(payload) => Stage::Panicked(Error::new(
+                self.rank.me,
+                self.name,
+                Cause::Panicked(panic_message(&*payload).into()),
+            )),
+        };
+        self.end(stage);
+    }
+
+    /// Tells everyone that the work has ended. Nothing touches its buffers in the background after this.
+    fn end(&self, stage: &mut Stage<W>) {
+        let mut flags = self.alarm.flags.lock();
+        flags.ended = true;
+        let (_work, request, abandoned) = (flags.work.take(), flags.request.take(), flags.abandoned);
+        drop(flags);
+        if abandoned {
+            self.discard(stage);
+        }
+        if !W::IS_RECEIVE {
+            let mut state = self.rank.lock();
+            state.running -= 1;
+            state.actor.tasks.wake_watchers();
+        }
+        self.ledger.as_deref().map(Ledger::note_end);
+        request.map(Waker::wake);
+    }
+
+    fn take(stage: &mut Stage<W>) -> Option<Result<W::Output>> {
+        match std::mem::replace(stage, Stage::Gone) {
+            Stage::Ended(mut work) => Some(work.finish()),
+            Stage::Panicked(error) => Some(Err(error)),
+            other => {
+                *stage = other;
+                None
+            }
+        }
+    }
+
+    /// Drops an outcome that nobody takes, but keeps its error.
+    fn discard(&self, stage: &mut Stage<W>) {
+        if let Some(Err(error)) = Self::take(stage) {
+            match &self.ledger {
+                Some(ledger) => ledger.note_error(error),
+                None => drop(self.rank.lock().unreported.get_or_insert(error)),
+            }
+        }
+    }
+}
+
+impl<W: Work> Background for Started<W> {
+    fn run(&self) {
+        without_spinning(|| self.advance(&mut self.stage.lock()));
+    }
+
+    fn cancel_receive(&self) {
+        if W::IS_RECEIVE {
+            let mut stage = self.stage.lock();
+            if matches!(std::mem::replace(&mut *stage, Stage::Gone), Stage::Running(_)) {
+                self.end(&mut stage);
+            }
+        }
+    }
+}
+
+impl<W: Work> Outcome<W::Output> for Started<W> {
+    fn poll(&self, cx: &mut Context<'_>) -> Poll<Result<W::Output>> {
+        let (_earlier, ended) = {
+            let mut flags = self.alarm.flags.lock();
+            (flags.request.replace(cx.waker().clone()), flags.ended)
+        };
+        // Otherwise a worker is at it, and wakes this request at the end.
+        let stage = if ended { Some(self.stage.lock()) } else { self.stage.try_lock() };
+        let Some(mut stage) = stage else { return Poll::Pending };
+        let request = {
+            let mut flags = self.alarm.flags.lock();
+            flags.in_foreground = Some(false);
+            flags.request.take()
+        };
+        self.advance(&mut stage);
+        let again = {
+            let mut flags = self.alarm.flags.lock();
+            flags.request = request;
+            flags.in_foreground.take() == Some(true)
+        };
+        if let Some(outcome) = Self::take(&mut stage) {
+            return Poll::Ready(outcome);
+        }
+        if again {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    fn has_ended(&self) -> bool {
+        self.alarm.flags.lock().ended
+    }
+
+    fn abandon(&self, cancel: bool) {
+        if cancel || self.ledger.is_none() {
+            self.cancel_receive();
+        }
+        let mut flags = self.alarm.flags.lock();
+        flags.abandoned = true;
+        if flags.ended {
+            drop(flags);
+            self.discard(&mut self.stage.lock());
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What a user may tune.
+
+use std::{env, time::Duration};
+
+use rankwise_net::Link;
+
+use crate::{Error, Result};
+
+/// How a process's ranks behave. [`run`](crate::run) and [`init`](crate::init) use
+/// [`from_env`](Self::from_env).
+///
+/// ```
+/// # #[tokio::main] async fn main() -> rankwise::Result<()> {
+/// let settings = rankwise::Settings::from_env()?.link("10ms,1%".parse()?);
+/// settings.run(2, |mut world| world.barrier()).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    pub(crate) peer_timeout: Option<Duration>,
+    pub(crate) budget: usize,
+    pub(crate) link: Option<Link>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { peer_timeout: Some(Duration::from_secs(15)), budget: 128 << 20, link: None }
+    }
+}
+
+impl Settings {
+    /// The defaults, changed by the `RANKWISE_` variables that are set.
+    ///
+    /// # Errors
+    ///
+    /// [`Cause::Start`](crate::Cause::Start), naming a variable whose value makes no sense.
+    pub fn from_env() -> Result<Self> {
+        let defaults = Self::default();
+        Ok(Self {
+            peer_timeout: variable("RANKWISE_PEER_TIMEOUT", parse_timeout)?.unwrap_or(defaults.peer_timeout),
+            budget: variable("RANKWISE_BUDGET_MIB", parse_mebibytes)?.unwrap_or(defaults.budget),
+            link: variable("RANKWISE_LINK", str::parse)?,
+        })
+    }
+
+    /// How long a rank may be silent before it counts as lost, or `None` for ever. 15 s by default.
+    /// A rank that computes is not silent.
+    ///
+    /// The variable is `RANKWISE_PEER_TIMEOUT`, in seconds or `off`.
+    #[must_use]
+    pub fn peer_timeout(self, peer_timeout: Option<Duration>) -> Self {
+        Self { peer_timeout, ..self }
+    }
+
+    /// The bytes that a rank holds for messages that no receive has matched. 128 MiB by default.
+    /// Each peer gets an equal share, of at least 32 KiB; beyond it, a send waits for its receive.
+    ///
+    /// The variable is `RANKWISE_BUDGET_MIB`.
+    #[must_use]
+    pub fn budget(self, bytes: usize) -> Self {
+        Self { budget: bytes, ..self }
+    }
+
+    /// Sends every packet through an emulated link.
+    ///
+    /// The variable is `RANKWISE_LINK`, as in `40ms,200mbit,1%`.
+    #[must_use]
+    pub fn link(self, link: Link) -> Self {
+        Self { link: Some(link), ..self }
+    }
+}
+
+impl From<rankwise_net::Error> for Error {
+    fn from(error: rankwise_net::Error) -> Self {
+        Self::start(error)
+    }
+}
+
+/// Parses a variable, unless it is unset or empty. An error leaves out the value, which may be secret.
+pub(crate) fn variable<T, E: std::fmt::Display>(
+    name: &str,
+    parse: fn(&str) -> Result<T, E>,
+) -> Result<Option<T>> {
+    let value = env::var_os(name).filter(|value| !value.is_empty());
+    let parsed = value.map(|value| parse(value.to_string_lossy().trim())).transpose();
+    parsed.map_err(|error| Error::start(format!("{name}: {error}")))
+}
+
+fn parse_timeout(text: &str) -> Result<Option<Duration>, String> {
+    match text.parse::<f64>() {
+        _ if text == "off" => Ok(None),
+        Ok(seconds @ 0.01..=1e9) => Ok(Some(Duration::from_secs_f64(seconds))),
+        _ => Err(format!("{text:?} is neither a positive number of seconds nor \"off\"")),
+    }
+}
+
+fn parse_mebibytes(text: &str) -> Result<usize, String> {
+    let bytes = text.parse::<usize>().ok().and_then(|mebibytes| mebibytes.checked_mul(1 << 20));
+    bytes.ok_or_else(|| format!("{text:?} is not a whole number of MiB"))
+}
