@@ -170,6 +170,7 @@ impl<'a> Case<'a> {
 }
 
 #[test]
+#[ntest::timeout(60_000)]
 fn every_algorithm_matches_the_sequential_model() {
     let operators: [&dyn Operator; 4] = [
         &Elementwise::<f32, _>::new(Sum),
@@ -202,6 +203,7 @@ fn seconds(kind: Kind, ranks: usize, bytes: usize, map: &Map, forced: Forced) ->
 }
 
 #[test]
+#[ntest::timeout(60_000)]
 fn the_chosen_algorithm_is_close_to_the_fastest() {
     for &kind in Kind::ALL.iter().filter(|kind| !kind.name().ends_with(['v', 'w'])) {
         for (map, ranks, part) in
@@ -223,6 +225,7 @@ fn the_chosen_algorithm_is_close_to_the_fastest() {
 }
 
 #[test]
+#[ntest::timeout(60_000)]
 fn small_collectives_take_one_hop_on_long_links() {
     for kind in [Kind::Barrier, Kind::Broadcast, Kind::Allreduce, Kind::Scan, Kind::Alltoall] {
         let seconds = seconds(kind, 8, 16, &WAN, Forced::default());

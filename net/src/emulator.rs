@@ -8,7 +8,10 @@ use std::{
 
 use bytes::BytesMut;
 
-use crate::{Error, io::Route};
+use crate::{
+    Error,
+    io::{Batch, Route},
+};
 
 /// The UDP payload that fits an Ethernet frame, and the IPv4 and UDP headers around it.
 const MAX_PAYLOAD: usize = 1472;
@@ -94,7 +97,11 @@ impl Lane {
         [lane(link, Duration::ZERO), lane(Link { loss: 0.0, ..link }, link.round_trip / 2)]
     }
 
-    pub fn push(&mut self, now: Instant, route: Route, packet: BytesMut) {
+    pub fn push_batch(&mut self, now: Instant, batch: Batch, datagrams: &[u8]) {
+        datagrams.chunks(batch.stride).for_each(|datagram| self.push(now, batch.route, datagram.into()));
+    }
+
+    fn push(&mut self, now: Instant, route: Route, packet: BytesMut) {
         let start = self.busy_until.map_or(now, |busy| busy.max(now));
         let overflows = start - now > self.link.round_trip.max(LEAST_QUEUE);
         if packet.len() > MAX_PAYLOAD || self.random.f64() < self.link.loss || overflows {
@@ -129,12 +136,14 @@ mod tests {
     }
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn a_burst_leaves_at_the_rate_and_overflows_a_queue_of_one_round_trip() {
         let expected: Vec<_> = (1..=41).map(Duration::from_millis).collect();
         assert_eq!(departures("40ms,12mbit", Duration::ZERO, 100), expected);
     }
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn loss_has_its_rate_and_follows_its_seed() {
         let run = |link| departures(link, Duration::from_millis(1), 20_000);
         assert!((18_850..19_150).contains(&run("5%,seed=1").len()));
@@ -143,6 +152,7 @@ mod tests {
     }
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn a_malformed_link_names_the_part() {
         for part in ["40", "fast", "101%", "0mbit", "-1ms", "", "1e400ms"] {
             let error = format!("1ms,{part}").parse::<Link>().unwrap_err();

@@ -27,7 +27,9 @@ pub struct Node {
 
 impl Node {
     /// Serves `peers`, which act as member `me`, on `socket`.
-    pub fn new(peers: Peers, me: usize, socket: Socket, link: Option<Link>) -> Self {
+    pub fn new(peers: Peers, me: usize, mut socket: Socket, link: Option<Link>) -> Self {
+        // An answer to a probe that has waited here would make a near path look far.
+        socket.discard_waiting();
         Self { peers, socket, lanes: link.map(|link| Lane::pair(link, me)), buffer: Vec::new(), unsent: None }
     }
 
@@ -39,11 +41,11 @@ impl Node {
     /// Reads some datagrams, and says whether there were any. Then runs the timers that are due.
     pub fn receive(&mut self, now: Instant) -> bool {
         let any = match &mut self.lanes {
-            None => self.socket.receive(|route, datagram| self.peers.receive(now, route, datagram)),
+            None => self.socket.receive(|batch, datagrams| self.peers.receive(now, batch, datagrams)),
             Some([_, downlink]) => {
-                let any = self.socket.receive(|route, datagram| downlink.push(now, route, datagram));
+                let any = self.socket.receive(|batch, datagrams| downlink.push_batch(now, batch, &datagrams));
                 while let Some((route, datagram)) = downlink.pop(now) {
-                    self.peers.receive(now, route, datagram);
+                    self.peers.receive(now, Batch { route, stride: datagram.len() }, datagram);
                 }
                 any
             }
@@ -79,13 +81,11 @@ impl Node {
     fn transmit_batch(&mut self, now: Instant) -> bool {
         let next = self.unsent.take().map(|(batch, _)| batch).or_else(|| {
             self.buffer.clear();
-            self.peers.poll_transmit(now, self.socket.batch_limit(), &mut self.buffer)
+            self.peers.poll_transmit(now, &mut self.buffer)
         });
         let Some(batch) = next else { return false };
         if let Some([uplink, _]) = &mut self.lanes {
-            self.buffer
-                .chunks(batch.stride)
-                .for_each(|datagram| uplink.push(now, batch.route, datagram.into()));
+            uplink.push_batch(now, batch, &self.buffer);
         } else if !self.socket.send(batch, &self.buffer) {
             self.unsent = Some((batch, now));
         }

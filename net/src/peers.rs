@@ -15,9 +15,9 @@ use crate::{
     identity::random_secret,
     io::{Batch, Route},
     local::Local,
-    path::{Path, Paths, is_probe},
+    path::{Path, Paths, is_probe, train::Siding},
     pool::{BLOCK, Pool},
-    quic::{Connection, Outbox, config},
+    quic::{Connection, Outbox, Uplink, config},
     tls::{SERVER_NAME, Tls},
 };
 
@@ -28,10 +28,12 @@ pub const MAX_FRAME: usize = u16::MAX as usize;
 struct Link {
     connection: Option<Box<Connection>>,
     outbox: Outbox,
+    siding: Siding,
     wanted: bool,
     ended: bool,
     has_news: bool,
     may_send: bool,
+    awaits_turn: bool,
 }
 
 /// Carries ordered frames and numbered bulk streams to every member of a roster, this one included.
@@ -44,6 +46,7 @@ pub struct Peers {
     tls: Tls,
     endpoint: Endpoint,
     paths: Paths,
+    uplink: Uplink,
     links: Vec<Link>,
     local: Local,
     pool: Pool,
@@ -74,6 +77,7 @@ impl Peers {
             endpoint: config::endpoint(tls.server(Some([0; 32])), random_secret()?),
             tls,
             paths: Paths::new(me, roster.clone(), now),
+            uplink: Uplink::new(now),
             links: roster.members.iter().map(|_| Link::default()).collect(),
             roster,
             local: Local::default(),
@@ -177,7 +181,7 @@ impl Peers {
             let Link { connection, outbox, ended, has_news, .. } = &mut self.links[peer];
             *has_news = false;
             let Some(connection) = connection else { continue };
-            connection.report(now, &mut self.endpoint, outbox, |event| {
+            connection.report(now, (&mut self.endpoint, &mut self.uplink), outbox, |event| {
                 if !*ended {
                     *ended = matches!(event, Event::Ended(_));
                     handle(peer, event);
@@ -192,7 +196,7 @@ impl Peers {
 
     /// When [`tick`](Self::tick) may have work.
     pub fn deadline(&self) -> Option<Instant> {
-        self.next_timer.into_iter().chain(self.paths.deadline()).min()
+        self.next_timer.into_iter().chain(self.paths.deadline()).chain(self.uplink.deadline()).min()
     }
 
     /// Runs the timers that are due.
@@ -213,18 +217,31 @@ impl Peers {
         }
     }
 
-    /// Takes in one datagram.
-    pub fn receive(&mut self, now: Instant, route: Route, datagram: BytesMut) {
-        if is_probe(&datagram) {
-            // The lower number dials, so that a pair has one connection.
-            match self.paths.handle(now, route, &datagram) {
-                Some((peer, path)) if self.me < peer => self.dial(now, peer, &path),
-                _ => {}
+    /// Takes in datagrams that came one after the other, and lie `stride` apart.
+    pub fn receive(&mut self, now: Instant, Batch { route, stride }: Batch, mut datagrams: BytesMut) {
+        let mut peer = self.paths.peer_at(route.remote);
+        while !datagrams.is_empty() {
+            if is_probe(&datagrams) {
+                let probe = datagrams.split_to(stride.min(datagrams.len()));
+                // The lower number dials, so that a pair has one connection.
+                if let Some((peer, path)) =
+                    self.paths.handle(now, route, &probe).filter(|&(peer, _)| self.me < peer)
+                {
+                    self.dial(now, peer, &path);
+                }
+                peer = self.paths.peer_at(route.remote);
+            } else if let Some(peer) = peer {
+                if let Some(packet) = self.links[peer].siding.take(&mut datagrams, stride) {
+                    self.receive_packet(now, peer, route, packet);
+                }
+            } else {
+                return;
             }
-            return;
         }
-        let Some(peer) = self.paths.peer_at(route.remote) else { return };
-        match self.endpoint.handle(now, alias(peer), None, None, datagram, &mut Vec::new()) {
+    }
+
+    fn receive_packet(&mut self, now: Instant, peer: usize, route: Route, packet: BytesMut) {
+        match self.endpoint.handle(now, alias(peer), None, None, packet, &mut Vec::new()) {
             Some(DatagramEvent::ConnectionEvent(handle, packet)) => {
                 let Some(connection) = &mut self.links[peer].connection else { return };
                 connection.receive(handle, packet);
@@ -235,34 +252,54 @@ impl Peers {
         self.stir(peer);
     }
 
-    /// Writes the next datagrams, at most `limit` of them, to the empty `buffer`.
-    pub fn poll_transmit(&mut self, now: Instant, limit: usize, buffer: &mut Vec<u8>) -> Option<Batch> {
+    /// Writes the next datagrams to the empty `buffer`.
+    pub fn poll_transmit(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<Batch> {
         self.unsought.drain(..).for_each(|peer| self.paths.search(peer, now));
         self.paths.tick(now, |peer, cause| self.unreachable.push((peer, cause)));
         if let Some(route) = self.paths.poll_transmit(buffer) {
             return Some(Batch { route, stride: buffer.len() });
         }
-        while let Some(peer) = self.senders.pop_front() {
-            let Link { connection, outbox, may_send, has_news, .. } = &mut self.links[peer];
-            *may_send = false;
-            let Some(connection) = connection else { continue };
-            let batch = connection.poll_transmit(now, outbox, limit, buffer);
-            if outbox.has_news() && !std::mem::replace(has_news, true) {
-                self.with_news.push(peer);
-            }
-            let Some(batch) = batch else {
-                self.next_timer = self.next_timer.into_iter().chain(connection.deadline()).min();
-                continue;
+        loop {
+            let (peer, has_turn) = match self.senders.pop_front() {
+                Some(peer) => (peer, false),
+                None if self.uplink.turns.is_empty() || !self.uplink.is_open(now) => return None,
+                None => (self.uplink.turns.pop_front()?, true),
             };
-            // Nobody stays to resend a close, and a peer that misses it must wait.
-            if connection.is_closed() && limit >= 3 && batch.stride == buffer.len() {
-                *buffer = buffer.repeat(3);
+            if let Some(batch) = self.transmit_to(now, peer, has_turn, buffer) {
+                self.let_send(peer);
+                return Some(batch);
             }
-            *may_send = true;
-            self.senders.push_back(peer);
-            return Some(batch);
         }
-        None
+    }
+
+    fn transmit_to(
+        &mut self,
+        now: Instant,
+        peer: usize,
+        has_turn: bool,
+        buffer: &mut Vec<u8>,
+    ) -> Option<Batch> {
+        let Link { connection, outbox, may_send, awaits_turn, has_news, .. } = &mut self.links[peer];
+        *(if has_turn { &mut *awaits_turn } else { may_send }) = false;
+        let connection = connection.as_deref_mut()?;
+        let takes_turns = connection.takes_turns();
+        connection.feed(now, outbox, &mut self.uplink, has_turn || !takes_turns);
+        if takes_turns && connection.wants_turn(now, outbox) && !std::mem::replace(awaits_turn, true) {
+            self.uplink.turns.push_back(peer);
+        }
+        if outbox.has_news() && !std::mem::replace(has_news, true) {
+            self.with_news.push(peer);
+        }
+        let batch = connection.poll_transmit(now, buffer);
+        match batch {
+            None => self.next_timer = self.next_timer.into_iter().chain(connection.deadline()).min(),
+            // Nobody stays to resend a close, and a peer that misses it must wait.
+            Some(batch) if connection.is_closed() && batch.stride == buffer.len() => {
+                *buffer = buffer.repeat(3)
+            }
+            Some(_) => {}
+        }
+        batch
     }
 
     fn dial(&mut self, now: Instant, peer: usize, path: &Path) {
@@ -283,15 +320,15 @@ impl Peers {
             return self.endpoint.ignore(incoming);
         }
         let mut config = self.tls.server(Some(self.roster.members[peer].fingerprint));
-        let connection = Connection::new(now, &self.paths.adopt(peer, source), self.timeout, |transport| {
+        let path = self.paths.path_for_caller(peer, source);
+        let accepted = Connection::new(now, &path, self.timeout, |transport| {
             config.transport_config(transport).migration(false);
-            self.endpoint
-                .accept(incoming, now, &mut Vec::new(), Some(Arc::new(config)))
-                .map_err(|error| error.cause)
+            self.endpoint.accept(incoming, now, &mut Vec::new(), Some(Arc::new(config))).map_err(drop)
         });
-        match connection {
-            Ok(connection) => self.links[peer].connection = Some(Box::new(connection)),
-            Err(error) => self.unreachable.push((peer, error.to_string())),
+        // A first packet that was damaged on its way is sent again.
+        if let Ok(connection) = accepted {
+            self.paths.end_search(peer);
+            self.links[peer].connection = Some(Box::new(connection));
         }
     }
 

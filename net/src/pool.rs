@@ -22,15 +22,14 @@ pub(crate) struct Pool {
 impl Pool {
     /// A block of [`BLOCK`] bytes, which hold anything.
     pub fn take(&mut self) -> BytesMut {
-        while let Some(mut block) = self.lent.pop_front() {
-            if !block.try_reclaim(BLOCK) {
-                // To the back, or one block that is held for long would hide all behind it.
-                self.lent.push_back(block);
-                break;
-            }
+        while let Some(mut block) = self.lent.pop_front_if(|block| block.try_reclaim(BLOCK)) {
             // SAFETY: this is the whole of a block again, and a block starts out initialised.
             unsafe { block.set_len(BLOCK) };
             self.free.push(block);
+        }
+        // One block that is held for long must not hide all that are behind it.
+        if self.free.is_empty() && self.lent.len() > KEPT / 4 {
+            self.lent.rotate_left(1);
         }
         self.free.pop().unwrap_or_else(|| BytesMut::zeroed(BLOCK))
     }
@@ -64,6 +63,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn a_block_comes_back_only_when_nothing_uses_it() {
         let mut pool = Pool::default();
         let first = pool.filled(BLOCK - 5, |bytes| bytes.fill(1));

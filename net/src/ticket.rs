@@ -78,6 +78,7 @@ mod tests {
     }
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn ticket_survives_pasting_and_keeps_its_secret_out_of_logs() {
         let text = ticket().reveal();
         let pasted = format!("  {}\r\n{}\n", &text[..40], &text[40..]);
@@ -86,6 +87,7 @@ mod tests {
     }
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn every_truncation_and_typo_is_called_damage() {
         let text = ticket().reveal();
         for at in 0..text.len() {

@@ -50,7 +50,7 @@ pub use start::{init, run};
 #[doc(hidden)]
 pub mod __private {
     pub use rankwise_collectives::{
-        element::zero,
+        Split,
         layout::{View, ViewMut},
     };
 }

@@ -133,6 +133,7 @@ mod tests {
     use crate::element::{Element, PRIMITIVES};
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn signature_ignores_repetition_but_not_order() {
         let pair = u8::PATTERN.then(f64::PATTERN);
         assert_eq!(pair.signature(), pair.repeat(1_000_003).signature());
@@ -141,6 +142,7 @@ mod tests {
     }
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn primitives_have_distinct_signatures() {
         for (signature, name, _) in PRIMITIVES {
             assert_eq!(signature.to_string(), *name);

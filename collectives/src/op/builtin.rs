@@ -134,6 +134,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn float_extremes_keep_nan_and_order_zeros() {
         for (a, b) in [(f64::NAN, 1.0), (1.0, f64::NAN)] {
             assert!(Min.combine(a, b).is_nan() && Max.combine(a, b).is_nan());
@@ -144,6 +145,7 @@ mod tests {
     }
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn located_prefers_the_value_then_nan_then_the_lowest_index() {
         let at = |value: f64, index| Located { value, index };
         assert_eq!(MinLoc.combine(at(2.0, 0), at(1.0, 5)).index, 5);
@@ -153,6 +155,7 @@ mod tests {
     }
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn integer_operators_wrap_and_treat_nonzero_as_true() {
         assert_eq!((Sum.combine(200u8, 100), Prod.combine(16u8, 17)), (44, 16));
         assert_eq!((And.combine(2i32, 4), Or.combine(0i32, 4), Xor.combine(2i32, 4)), (1, 1, 0));

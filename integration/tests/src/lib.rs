@@ -1,1 +1,156 @@
-//! x
+//! What the tests share: jobs in this process, and commands. Everything has a time limit.
+
+use std::{
+    ffi::OsStr,
+    io::Read,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::{LazyLock, mpsc},
+    thread,
+    time::Duration,
+};
+
+use rankwise::{Comm, Result, Settings};
+
+const TIME_LIMIT: Duration = Duration::from_secs(180);
+
+/// Runs `work` on another thread, and panics if it takes too long.
+pub fn limited<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (alive, ended) = mpsc::channel::<()>();
+    let worker = thread::spawn(move || (work(), drop(alive)).0);
+    assert_ne!(
+        ended.recv_timeout(TIME_LIMIT),
+        Err(mpsc::RecvTimeoutError::Timeout),
+        "the time limit has passed"
+    );
+    worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Runs a future on a single-threaded runtime.
+pub fn block_on<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static) -> T {
+    limited(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future))
+}
+
+/// What a job runs on each rank.
+pub trait Rank<T>: AsyncFn(Comm) -> Result<T> + Clone + Send + Sync + 'static {}
+
+impl<T, F: AsyncFn(Comm) -> Result<T> + Clone + Send + Sync + 'static> Rank<T> for F {}
+
+/// Runs a job that may fail.
+pub fn try_job<T: Send + 'static>(settings: Settings, ranks: usize, rank: impl Rank<T>) -> Result<Vec<T>> {
+    let rank = move |world| {
+        let rank = rank.clone();
+        async move { rank(world).await }
+    };
+    block_on(async move { settings.run(ranks, rank).await })
+}
+
+/// Runs a job that must succeed.
+pub fn job_with<T: Send + 'static>(settings: Settings, ranks: usize, rank: impl Rank<T>) -> Vec<T> {
+    try_job(settings, ranks, rank).unwrap()
+}
+
+/// Runs a job with the default settings that must succeed.
+pub fn job<T: Send + 'static>(ranks: usize, rank: impl Rank<T>) -> Vec<T> {
+    job_with(Settings::default(), ranks, rank)
+}
+
+/// The default settings, on an emulated link.
+pub fn link(link: &str) -> Settings {
+    Settings::default().link(link.parse().unwrap())
+}
+
+/// Checks that something failed with a message that holds all these parts.
+#[track_caller]
+pub fn assert_error<T>(result: Result<T>, parts: &[&str]) {
+    assert_holds(&result.err().expect("an error").to_string(), parts);
+}
+
+/// Checks that a text holds all these parts.
+#[track_caller]
+pub fn assert_holds(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "{text:?} lacks some of {parts:?}");
+}
+
+/// The workspace's folder.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+/// One of the workspace's programs, such as `rankwise` or `examples/tour`, built like the tests.
+pub fn program(name: &str) -> PathBuf {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
+        let mut build = Command::new(env!("CARGO"));
+        build.args(["build", "--quiet", "--workspace", "--bins", "--examples"]).current_dir(root());
+        assert!(build.args(folder.ends_with("release").then_some("--release")).status().unwrap().success());
+        folder
+    });
+    FOLDER.join(name)
+}
+
+/// `rankwise run` with these arguments.
+pub fn launcher<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> Command {
+    let mut command = Command::new(program("rankwise"));
+    command.arg("run").args(arguments);
+    command
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub struct Ended {
+    /// The exit status, or `None` after a signal.
+    pub status: Option<i32>,
+    /// Standard output.
+    pub output: String,
+    /// Standard error.
+    pub errors: String,
+}
+
+impl Ended {
+    /// The output of a command that must have succeeded.
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert_eq!(self.status, Some(0), "{}{}", self.output, self.errors);
+        self.output
+    }
+}
+
+/// Runs a command to its end, or kills it at the time limit.
+pub fn finish(command: &mut Command) -> Ended {
+    struct KillOnDrop(std::process::Child);
+    impl Drop for KillOnDrop {
+        fn drop(&mut self) {
+            self.0.kill().ok();
+        }
+    }
+    fn text(mut pipe: impl Read + Send + 'static) -> thread::JoinHandle<String> {
+        thread::spawn(move || {
+            let mut bytes = Vec::new();
+            pipe.read_to_end(&mut bytes).unwrap();
+            String::from_utf8_lossy(&bytes).into_owned()
+        })
+    }
+    let mut child = KillOnDrop(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+    let pipes = [text(child.0.stdout.take().unwrap()), text(child.0.stderr.take().unwrap())];
+    let [output, errors] = limited(|| pipes.map(|pipe| pipe.join().unwrap()));
+    Ended { status: child.0.wait().unwrap().code(), output, errors }
+}
+
+/// Checks that the `sort` example, started by `command`, gives the bytes of `LC_ALL=C sort`.
+#[track_caller]
+pub fn assert_sorts(mut command: Command, files: &[&[u8]]) {
+    let folder = tempfile::tempdir().unwrap();
+    let paths: Vec<_> = (0..files.len()).map(|index| folder.path().join(format!("in {index}"))).collect();
+    paths.iter().zip(files).for_each(|(path, text)| std::fs::write(path, text).unwrap());
+    let [ours, theirs] = ["ours", "theirs"].map(|name| folder.path().join(name));
+    finish(command.args(&paths).arg("-o").arg(&ours)).success();
+    finish(Command::new("sort").env("LC_ALL", "C").args(&paths).arg("-o").arg(&theirs)).success();
+    assert!(std::fs::read(ours).unwrap() == std::fs::read(theirs).unwrap(), "the results differ");
+}
+
+/// At least `len` bytes of text: the workspace's lock file and README, over and over.
+pub fn real_text(len: usize) -> Vec<u8> {
+    let text = ["Cargo.lock", "README.md"].map(|name| std::fs::read(root().join(name)).unwrap()).concat();
+    text.repeat(len.div_ceil(text.len()))
+}

@@ -22,7 +22,7 @@ pub struct Route {
 /// Datagrams that lie one after the other in a buffer.
 #[derive(Debug, Clone, Copy)]
 pub struct Batch {
-    /// Where they go.
+    /// Their two ends.
     pub route: Route,
     /// The length of each but the last.
     pub stride: usize,

@@ -15,6 +15,7 @@ use crate::pool::{BLOCK, Pool};
 /// The buffers asked of the kernel, which may grant less.
 const KERNEL_BUFFER: usize = 8 << 20;
 const READS_PER_CALL: usize = 8;
+const DISCARDED_READS: usize = 1024;
 
 /// Who can reach a socket.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,29 +79,30 @@ impl Socket {
         Readiness::new(self.duplicate()?)
     }
 
-    /// The most datagrams in one [`Batch`].
-    pub(crate) fn batch_limit(&self) -> usize {
-        self.state.max_gso_segments()
-    }
-
     /// Returns false if the kernel has no room. A datagram that it refuses is as good as lost.
     pub(crate) fn send(&self, Batch { route, stride }: Batch, contents: &[u8]) -> bool {
         let destination = match route.remote {
             SocketAddr::V4(v4) if self.address.is_ipv6() => (v4.ip().to_ipv6_mapped(), v4.port()).into(),
             remote => remote,
         };
-        let segment_size = (stride < contents.len()).then_some(stride);
-        let transmit = Transmit { destination, ecn: None, contents, segment_size, src_ip: route.local };
-        match self.state.try_send((&self.socket).into(), &transmit) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
-            Err(error) => tracing::trace!(%error, %destination, len = contents.len(), "datagram not sent"),
-            Ok(()) => {}
-        }
-        true
+        // Datagrams that were sent before the kernel ran out of room go twice, which does no harm.
+        contents.chunks(stride * self.state.max_gso_segments()).all(|contents| {
+            let segment_size = (stride < contents.len()).then_some(stride);
+            let transmit = Transmit { destination, ecn: None, contents, segment_size, src_ip: route.local };
+            let sent = self.state.try_send((&self.socket).into(), &transmit);
+            let sent =
+                sent.inspect_err(|error| tracing::trace!(%error, %destination, stride, "datagrams not sent"));
+            !sent.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        })
+    }
+
+    /// Drops the datagrams that wait.
+    pub(crate) fn discard_waiting(&mut self) {
+        (0..DISCARDED_READS).all(|_| self.receive(|_, _| {}));
     }
 
     /// Hands some waiting datagrams to `each`, and says whether there were any.
-    pub(crate) fn receive(&mut self, mut each: impl FnMut(Route, BytesMut)) -> bool {
+    pub(crate) fn receive(&mut self, mut each: impl FnMut(Batch, BytesMut)) -> bool {
         let mut metas = [RecvMeta::default(); READS_PER_CALL];
         let mut buffers = self.slots.each_mut().map(|slot| IoSliceMut::new(slot));
         let count = match self.state.recv((&self.socket).into(), &mut buffers, &mut metas) {
@@ -110,7 +112,7 @@ impl Socket {
         };
         for (slot, meta) in self.slots.iter_mut().zip(&metas[..count]) {
             // A short read is copied, so that data which waits for its receiver pins no whole block.
-            let mut datagrams = if meta.len < BLOCK / 2 {
+            let datagrams = if meta.len < BLOCK / 2 {
                 BytesMut::from(&slot[..meta.len])
             } else {
                 let full = std::mem::replace(slot, self.pool.take());
@@ -118,10 +120,7 @@ impl Socket {
             };
             let remote = SocketAddr::new(meta.addr.ip().to_canonical(), meta.addr.port());
             let route = Route { remote, local: meta.dst_ip };
-            while datagrams.len() > meta.stride && meta.stride > 0 {
-                each(route, datagrams.split_to(meta.stride));
-            }
-            each(route, datagrams);
+            each(Batch { route, stride: meta.stride.max(1) }, datagrams);
         }
         count > 0
     }

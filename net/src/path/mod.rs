@@ -5,6 +5,7 @@
 //! probe are dropped here.
 
 mod probe;
+pub(crate) mod train;
 
 use std::{
     collections::VecDeque,
@@ -22,11 +23,16 @@ use crate::{Roster, io::Route};
 
 /// What QUIC needs of every path.
 pub(crate) const LEAST_MTU: u16 = 1200;
-/// Loopback, jumbo frames, Ethernet under IPv4 and IPv6, and any path.
-const SIZES: [u16; 5] = [16000, 8952, 1472, 1452, LEAST_MTU];
+/// Jumbo frames, Ethernet under IPv4 and IPv6, and any path.
+const SIZES: [u16; 4] = [8952, 1472, 1452, LEAST_MTU];
+const LOOPBACK_SIZES: [u16; 2] = [16000, 1472];
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(1);
 const SEARCH_TIME: Duration = Duration::from_secs(20);
+/// A full datagram is answered this quickly only on a fast local network.
+const NEAR: Duration = Duration::from_millis(1);
+/// How long a path that may be near is asked again.
+const SECOND_LOOKS: Duration = Duration::from_millis(12);
 const MAX_SOURCES: usize = 32;
 
 /// A way to a peer that is known to work.
@@ -35,6 +41,13 @@ pub(crate) struct Path {
     pub address: SocketAddr,
     pub round_trip: Duration,
     pub mtu: u16,
+}
+
+impl Path {
+    /// The longest QUIC packet: on a near path, a whole [`train`].
+    pub fn packet_size(&self) -> u16 {
+        if self.round_trip < NEAR { train::capacity(self.mtu) } else { self.mtu }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -50,6 +63,7 @@ struct Search {
     peer: usize,
     began: Instant,
     next_round: Instant,
+    answers: u32,
 }
 
 #[derive(Debug)]
@@ -74,7 +88,7 @@ impl Paths {
     /// Looks for a path, unless that was done before.
     pub fn search(&mut self, peer: usize, now: Instant) {
         if !std::mem::replace(&mut self.peers.entry(peer).or_default().searched, true) {
-            self.searches.push(Search { peer, began: now, next_round: now });
+            self.searches.push(Search { peer, began: now, next_round: now, answers: 0 });
         }
     }
 
@@ -83,15 +97,18 @@ impl Paths {
     }
 
     /// The path to a peer that dials from `source`, which it does only once it has had an answer.
-    pub fn adopt(&mut self, peer: usize, source: SocketAddr) -> Path {
-        self.searches.retain(|search| search.peer != peer);
+    pub fn path_for_caller(&mut self, peer: usize, source: SocketAddr) -> Path {
         let known = self.peers.entry(peer).or_default();
         let mtu =
             known.sources.iter().find(|(address, _)| *address == source).map_or(LEAST_MTU, |&(_, size)| size);
-        *known.path.get_or_insert(Path { address: source, round_trip: FIRST_RETRY, mtu })
+        known.path.unwrap_or(Path { address: source, round_trip: FIRST_RETRY, mtu })
     }
 
-    /// Takes in a probe. If it is the first answer from a peer, returns the path that it proves.
+    pub fn end_search(&mut self, peer: usize) {
+        self.searches.retain(|search| search.peer != peer);
+    }
+
+    /// Takes in a probe. If it ends a search, returns the path.
     pub fn handle(&mut self, now: Instant, route: Route, datagram: &[u8]) -> Option<(usize, Path)> {
         let probe = Probe::decode(&self.key, datagram)?;
         let peer = probe.from;
@@ -112,10 +129,25 @@ impl Paths {
             }
             return None;
         }
-        self.searches.swap_remove(self.searches.iter().position(|search| search.peer == peer)?);
+        let search = self.searches.iter_mut().find(|search| search.peer == peer)?;
         let round_trip = (now - self.epoch).saturating_sub(Duration::from_micros(probe.sent_at));
-        let path = Path { address: route.remote, round_trip, mtu: probe.size };
-        self.peers.entry(peer).or_default().path = Some(path);
+        let path = self.peers.entry(peer).or_default().path.get_or_insert(Path {
+            address: route.remote,
+            round_trip,
+            mtu: probe.size,
+        });
+        if (path.address, path.mtu) != (route.remote, probe.size) {
+            return None;
+        }
+        path.round_trip = path.round_trip.min(round_trip);
+        let path = *path;
+        search.answers += 1;
+        // A process that is starting answers late, and only a second look tells that from distance.
+        if path.round_trip >= NEAR && path.round_trip * search.answers < SECOND_LOOKS {
+            self.ask(now, peer, route.remote, &[path.mtu]);
+            return None;
+        }
+        self.end_search(peer);
         Some((peer, path))
     }
 
@@ -140,7 +172,14 @@ impl Paths {
                 return false;
             }
             search.next_round = now + (age / 2).clamp(FIRST_RETRY, SLOWEST_RETRY);
-            addresses.into_iter().for_each(|address| self.ask(now, search.peer, address));
+            for address in addresses {
+                self.ask(
+                    now,
+                    search.peer,
+                    address,
+                    if address.ip().is_loopback() { &LOOPBACK_SIZES } else { &SIZES },
+                );
+            }
             true
         });
         self.searches = searches;
@@ -165,9 +204,8 @@ impl Paths {
         addresses
     }
 
-    fn ask(&mut self, now: Instant, peer: usize, remote: SocketAddr) {
+    fn ask(&mut self, now: Instant, peer: usize, remote: SocketAddr, sizes: &[u16]) {
         let sent_at = (now - self.epoch).as_micros() as u64;
-        let sizes = if remote.ip().is_loopback() { &[SIZES[0], SIZES[2]][..] } else { &SIZES[1..] };
         for &size in sizes {
             let probe = Probe { is_answer: false, from: self.me, to: peer, sent_at, size };
             self.outgoing.push_back((Route { remote, local: None }, probe));

@@ -3,8 +3,8 @@
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 
-/// A QUIC packet's first byte is never below 0x40.
-const MARK: u8 = 0x01;
+/// A QUIC packet's first byte is never below 0x40, and the rest tells it from a piece of a train.
+const MARK: &[u8] = b"\x01rwprobe";
 const TAG: usize = 32;
 
 /// A question, or its answer with the same `sent_at` and `size`.
@@ -20,12 +20,12 @@ pub(super) struct Probe {
 }
 
 pub(crate) fn is_probe(datagram: &[u8]) -> bool {
-    datagram.first() == Some(&MARK)
+    datagram.starts_with(MARK)
 }
 
 impl Probe {
     pub fn encode(&self, key: &hmac::Key, datagram: &mut Vec<u8>) {
-        datagram.push(MARK);
+        datagram.extend_from_slice(MARK);
         postcard::to_io(self, &mut *datagram).expect("a vector takes any length");
         let tag = hmac::sign(key, datagram);
         datagram.extend_from_slice(tag.as_ref());
@@ -35,7 +35,7 @@ impl Probe {
     }
 
     pub fn decode(key: &hmac::Key, datagram: &[u8]) -> Option<Self> {
-        let (probe, rest) = postcard::take_from_bytes::<Self>(datagram.get(1..)?).ok()?;
+        let (probe, rest) = postcard::take_from_bytes::<Self>(datagram.strip_prefix(MARK)?).ok()?;
         hmac::verify(key, &datagram[..datagram.len() - rest.len()], rest.get(..TAG)?).ok()?;
         (probe.is_answer || datagram.len() == usize::from(probe.size)).then_some(probe)
     }

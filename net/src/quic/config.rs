@@ -29,10 +29,12 @@ pub(crate) fn endpoint(server: ServerConfig, seed: [u8; 32]) -> Endpoint {
 
 pub(super) fn transport(path: &Path, timeout: Option<Duration>, feedback: &Feedback) -> Arc<TransportConfig> {
     let mut acks = AckFrequencyConfig::default();
-    acks.ack_eliciting_threshold(15u8.into()).max_ack_delay(Some(Duration::from_millis(1)));
+    let packet_size = path.packet_size();
+    let unacknowledged: u8 = if packet_size > path.mtu { 5 } else { 15 };
+    acks.ack_eliciting_threshold(unacknowledged.into()).max_ack_delay(Some(Duration::from_millis(1)));
     // The probes found the MTU. Discovery only wins it back after losses that looked like a black hole.
     let mut discovery = MtuDiscoveryConfig::default();
-    discovery.upper_bound(path.mtu.max(1452)).black_hole_cooldown(Duration::from_secs(1));
+    discovery.upper_bound(packet_size).black_hole_cooldown(Duration::from_secs(5));
     let keep_alive = timeout.map_or(Duration::MAX, |timeout| timeout / 8).min(Duration::from_secs(2));
     let mut config = TransportConfig::default();
     config
@@ -45,7 +47,7 @@ pub(super) fn transport(path: &Path, timeout: Option<Duration>, feedback: &Feedb
         .max_idle_timeout(timeout.and_then(|timeout| timeout.try_into().ok()))
         .keep_alive_interval(Some(keep_alive))
         .initial_rtt(path.round_trip.max(Duration::from_micros(100)))
-        .initial_mtu(path.mtu)
+        .initial_mtu(packet_size)
         .min_mtu(LEAST_MTU)
         .mtu_discovery_config(Some(discovery))
         .ack_frequency_config(Some(acks))

@@ -1,35 +1,38 @@
 //! One peer's QUIC connection, between its outbox and its inbox.
 
 use std::{
-    net::SocketAddr,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use quinn_proto::{ConnectionError, ConnectionHandle, Dir, Endpoint, StreamEvent, TransportConfig, VarInt};
 
-use super::{MAX_BATCH, Outbox, config, congestion::Pace, inbox::Inbox};
+use super::{MAX_BATCH, Outbox, Uplink, config, congestion::Pace, inbox::Inbox};
 use crate::{
     Ending, Event,
     io::{Batch, Route},
-    path::Path,
+    path::{Path, train},
 };
 
 /// The most that QUIC adds to a packet of stream data.
 const PACKET_OVERHEAD: usize = 1 + 4 + 2 + 16 + 1 + 2 + 4;
-/// Bulk goes in no smaller pieces than this, or it would fill few packets.
-const LEAST_FEED: usize = 8 << 10;
+/// A turn of bulk, and so a train, takes about this many seconds of the path.
+const TURN: f64 = 400e-6;
+/// A path at least this long is taken to leave through the rank's uplink.
+const FAR: Duration = Duration::from_millis(1);
 const MOST_STREAMS: u64 = 1 << 20;
 
 pub(crate) struct Connection {
     handle: ConnectionHandle,
     quic: quinn_proto::Connection,
-    address: SocketAddr,
+    path: Path,
     timeout: Option<Duration>,
     inbox: Inbox,
     pace: Pace,
     /// When the pace lets waiting data go.
     resume: Option<Instant>,
+    /// What it has added to the uplink's load.
+    load: f64,
     flushed: bool,
 }
 
@@ -43,8 +46,8 @@ impl Connection {
     ) -> Result<Self, E> {
         let pace = Pace::new(now, path.round_trip);
         let (handle, quic) = open(config::transport(path, timeout, &pace.feedback))?;
-        let (address, inbox) = (path.address, Inbox::default());
-        Ok(Self { handle, quic, address, timeout, inbox, pace, resume: None, flushed: false })
+        let (path, inbox) = (*path, Inbox::default());
+        Ok(Self { handle, quic, path, timeout, inbox, pace, resume: None, load: 0.0, flushed: false })
     }
 
     pub fn round_trip(&self) -> Duration {
@@ -58,7 +61,8 @@ impl Connection {
     /// The stream bytes that fill one batch of packets.
     pub fn batch_payload(&self) -> usize {
         let mtu = usize::from(self.quic.current_mtu());
-        MAX_BATCH / mtu * (mtu - PACKET_OVERHEAD) - 64
+        let packets = if mtu > self.path.mtu.into() { 1 } else { MAX_BATCH / mtu };
+        packets * (mtu - PACKET_OVERHEAD) - 128
     }
 
     pub fn receive(&mut self, handle: ConnectionHandle, packet: quinn_proto::ConnectionEvent) {
@@ -84,7 +88,7 @@ impl Connection {
     pub fn report(
         &mut self,
         now: Instant,
-        endpoint: &mut Endpoint,
+        (endpoint, uplink): (&mut Endpoint, &mut Uplink),
         outbox: &mut Outbox,
         mut handle: impl FnMut(Event<'_>),
     ) {
@@ -93,7 +97,11 @@ impl Connection {
                 self.quic.handle_event(reply);
             }
         }
-        self.pace.update(now);
+        let signal = self.pace.update();
+        if self.round_trip() >= FAR {
+            uplink.update(now, signal);
+        }
+        self.book_load(uplink);
         while let Some(event) = self.quic.poll() {
             if let Err(cause) = self.on_event(event, outbox, &mut handle) {
                 self.quic.close(now, 1u8.into(), cause.clone().into());
@@ -147,41 +155,68 @@ impl Connection {
         }
     }
 
-    /// Writes the next packets to `buffer`, at most `limit` of them.
-    pub fn poll_transmit(
-        &mut self,
-        now: Instant,
-        outbox: &mut Outbox,
-        limit: usize,
-        buffer: &mut Vec<u8>,
-    ) -> Option<Batch> {
-        if !self.quic.is_handshaking() && !self.quic.is_closed() {
-            self.feed(now, outbox);
-        }
-        let limit = limit.min(MAX_BATCH / usize::from(self.quic.current_mtu()));
-        let transmit = self.quic.poll_transmit(now, limit, buffer)?;
-        let route = Route { remote: self.address, local: None };
-        Some(Batch { route, stride: transmit.segment_size.unwrap_or(transmit.size) })
+    /// Whether its bulk goes only when the uplink gives it a turn.
+    pub fn takes_turns(&self) -> bool {
+        self.round_trip() >= FAR && !self.pace.is_starting()
     }
 
-    /// Hands quinn what the pace allows, up to one batch.
-    fn feed(&mut self, now: Instant, outbox: &mut Outbox) {
-        let mut room = self.batch_payload();
-        let fed = outbox.feed_frames(&mut self.quic, room.min(self.pace.allowance(now, true)));
-        self.pace.spend(fed);
-        room -= fed;
-        while outbox.has_bulk() && room >= LEAST_FEED {
-            let allowed = self.pace.allowance(now, false);
-            if allowed < LEAST_FEED {
-                break;
-            }
-            let fed = outbox.feed_bulk(&mut self.quic, room.min(allowed));
-            self.pace.spend(fed);
-            room -= fed;
+    /// Whether it has bulk that its own pace would let go.
+    pub fn wants_turn(&mut self, now: Instant, outbox: &Outbox) -> bool {
+        self.is_open() && outbox.has_bulk() && self.pace.allowance(now, false) >= self.least_feed()
+    }
+
+    /// Hands quinn the frames that the pace allows, and with `bulk` a turn of that too.
+    pub fn feed(&mut self, now: Instant, outbox: &mut Outbox, uplink: &mut Uplink, bulk: bool) {
+        if !self.is_open() {
+            return;
         }
-        let waits = outbox.has_bulk() || outbox.waiting_frames() > 0;
-        self.resume = if waits && room >= LEAST_FEED { self.pace.hold_back(LEAST_FEED) } else { None };
+        let (turn, least) = (self.turn(), self.least_feed());
+        let mut fed = outbox.feed_frames(&mut self.quic, turn.min(self.pace.allowance(now, true)));
+        let room = turn.min(self.pace.allowance(now, false) / least * least);
+        while bulk && outbox.has_bulk() && fed + least.min(room) / 2 < room {
+            fed += outbox.feed_bulk(&mut self.quic, room - fed);
+        }
+        self.pace.spend(now, fed);
+        if self.takes_turns() {
+            uplink.spend(fed);
+        }
+        self.book_load(uplink);
+        let waits =
+            (outbox.has_bulk() || outbox.waiting_frames() > 0) && self.pace.allowance(now, false) < least;
+        self.resume = if waits { self.pace.ready_at(least) } else { None };
         // Enough to bridge the time that a sleeping writer takes to wake.
-        outbox.backlog = ((self.pace.rate() * 0.01) as usize).clamp(128 << 10, 512 << 10);
+        outbox.backlog = ((self.pace.capacity() * 0.01) as usize).clamp(64 << 10, 512 << 10);
+    }
+
+    /// Writes the next packets to `buffer`.
+    pub fn poll_transmit(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<Batch> {
+        let (packet, datagram) = (usize::from(self.quic.current_mtu()), usize::from(self.path.mtu));
+        let transmit =
+            self.quic.poll_transmit(now, if packet > datagram { 1 } else { MAX_BATCH / packet }, buffer)?;
+        let mut stride = transmit.segment_size.unwrap_or(transmit.size);
+        if stride > datagram {
+            train::couple(buffer, datagram);
+            stride = datagram;
+        }
+        Some(Batch { route: Route { remote: self.path.address, local: None }, stride })
+    }
+
+    fn is_open(&self) -> bool {
+        !self.quic.is_handshaking() && !self.quic.is_closed()
+    }
+
+    /// The stream bytes that fill one datagram.
+    fn least_feed(&self) -> usize {
+        usize::from(self.quic.current_mtu().min(self.path.mtu)) - PACKET_OVERHEAD
+    }
+
+    fn turn(&self) -> usize {
+        let packets = (self.pace.capacity() * TURN) as usize / self.least_feed();
+        self.batch_payload().min(packets.max(1) * self.least_feed())
+    }
+
+    fn book_load(&mut self, uplink: &mut Uplink) {
+        let load = if self.takes_turns() && self.is_open() { self.pace.load() } else { 0.0 };
+        uplink.shift_load(load - std::mem::replace(&mut self.load, load));
     }
 }

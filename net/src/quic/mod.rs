@@ -11,6 +11,7 @@ mod connection;
 mod inbox;
 mod outbox;
 
+pub(crate) use congestion::Uplink;
 pub(crate) use connection::Connection;
 pub(crate) use outbox::Outbox;
 

@@ -85,6 +85,7 @@ mod tests {
     }
 
     #[tokio::test]
+    #[ntest::timeout(60_000)]
     async fn only_the_ticket_admits_and_a_refusal_takes_no_place() {
         let coordinator = Coordinator::start(2, Reach::Host).unwrap();
         let ticket = coordinator.ticket();
@@ -101,6 +102,7 @@ mod tests {
     }
 
     #[tokio::test]
+    #[ntest::timeout(60_000)]
     async fn an_abandoned_job_tells_its_joiners_why() {
         let coordinator = Coordinator::start(2, Reach::Host).unwrap();
         coordinator.abandon("rank 1 is gone");

@@ -27,7 +27,7 @@ pub(crate) use data::{Finished, Holder};
 pub use parts::{Parts, Ragged};
 use rankwise_collectives::{
     Fault, Split,
-    element::{Element, Raw, zeroed},
+    element::{Element, Raw, zero, zeroed},
     layout::{View, ViewMut},
     op::Located,
 };
@@ -112,17 +112,43 @@ pub mod access {
     pub enum Owned {}
 }
 
-impl<B: Buffer + Sync + ?Sized> Buffer for &B {
-    type Element = B::Element;
-    type Access = access::Shared;
+/// Makes `&` and `&mut` of a buffer type buffers too.
+///
+/// One blanket impl would conflict with that for scalars, without which `allreduce(1, Sum)` has no
+/// type until too late.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! buffer_references {
+    ([$($generics:tt)*] $name:ty [$($bounds:tt)*]) => {
+        $crate::buffer_references!(@read [$($generics)*] &$name, $name, Shared [$name: Sync, $($bounds)*]);
+        $crate::buffer_references!(@read [$($generics)*] &mut $name, $name, Exclusive [$($bounds)*]);
 
-    fn view(&self) -> Result<View<'_>, Fault> {
-        (**self).view()
-    }
+        impl<$($generics)*> $crate::buffer::BufferMut for &mut $name where $name: $crate::buffer::BufferMut, $($bounds)* {
+            const GROWS: bool = <$name as $crate::buffer::BufferMut>::GROWS;
 
-    fn split(&self) -> Option<&Split> {
-        (**self).split()
-    }
+            fn view_mut(&mut self) -> ::core::result::Result<$crate::__private::ViewMut<'_>, $crate::Fault> {
+                <$name as $crate::buffer::BufferMut>::view_mut(self)
+            }
+
+            fn resize(&mut self, bytes: usize) -> ::core::result::Result<(), $crate::Fault> {
+                <$name as $crate::buffer::BufferMut>::resize(self, bytes)
+            }
+        }
+    };
+    (@read [$($generics:tt)*] $reference:ty, $name:ty, $access:ident [$($bounds:tt)*]) => {
+        impl<$($generics)*> $crate::buffer::Buffer for $reference where $name: $crate::buffer::Buffer, $($bounds)* {
+            type Element = <$name as $crate::buffer::Buffer>::Element;
+            type Access = $crate::buffer::access::$access;
+
+            fn view(&self) -> ::core::result::Result<$crate::__private::View<'_>, $crate::Fault> {
+                <$name as $crate::buffer::Buffer>::view(self)
+            }
+
+            fn split(&self) -> ::core::option::Option<&$crate::__private::Split> {
+                <$name as $crate::buffer::Buffer>::split(self)
+            }
+        }
+    };
 }
 
 impl<B: Buffer + Sync + ?Sized> Buffer for Arc<B> {
@@ -135,31 +161,6 @@ impl<B: Buffer + Sync + ?Sized> Buffer for Arc<B> {
 
     fn split(&self) -> Option<&Split> {
         (**self).split()
-    }
-}
-
-impl<B: BufferMut + ?Sized> Buffer for &mut B {
-    type Element = B::Element;
-    type Access = access::Exclusive;
-
-    fn view(&self) -> Result<View<'_>, Fault> {
-        (**self).view()
-    }
-
-    fn split(&self) -> Option<&Split> {
-        (**self).split()
-    }
-}
-
-impl<B: BufferMut + ?Sized> BufferMut for &mut B {
-    const GROWS: bool = B::GROWS;
-
-    fn view_mut(&mut self) -> Result<ViewMut<'_>, Fault> {
-        (**self).view_mut()
-    }
-
-    fn resize(&mut self, bytes: usize) -> Result<(), Fault> {
-        (**self).resize(bytes)
     }
 }
 
@@ -181,6 +182,8 @@ macro_rules! slices {
 
             $($extra)*
         }
+
+        buffer_references!([T: Element, $($generics)*] $slice []);
     )*};
 }
 
@@ -194,7 +197,7 @@ slices! {
         fn resize(&mut self, bytes: usize) -> Result<(), Fault> {
             let count = bytes.checked_div(T::PACKED).unwrap_or(0);
             if count <= self.capacity() {
-                self.resize(count, rankwise_collectives::element::zero());
+                self.resize(count, zero());
                 return Ok(());
             }
             // A peer chose the length, so a failed allocation must not end the process.
@@ -205,65 +208,54 @@ slices! {
     }
 }
 
-impl<T: Element> Receivable for Vec<T> {
-    type Buffer = Self;
-
-    fn blank() -> Self {
-        Self::new()
-    }
-
-    fn decode(buffer: Self, _: usize) -> Result<Self, Cause> {
-        Ok(buffer)
-    }
-}
-
-/// Lets a value of fixed size be received.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! fixed_receivable {
-    ([$($generics:tt)*] $name:ty [$($bounds:tt)*]) => {
-        impl<$($generics)*> $crate::buffer::Receivable for $name where Self: $crate::Element, $($bounds)* {
+macro_rules! receivables {
+    ($([$($generics:tt)*] $name:ty = $blank:expr;)*) => {$(
+        impl<$($generics)*> Receivable for $name {
             type Buffer = Self;
 
             fn blank() -> Self {
-                $crate::__private::zero()
+                $blank
             }
 
-            fn decode(buffer: Self, _: usize) -> ::core::result::Result<Self, $crate::Cause> {
+            fn decode(buffer: Self, _: usize) -> Result<Self, Cause> {
                 Ok(buffer)
             }
         }
-    };
+    )*};
 }
 
-/// Lets one element stand for a buffer of one.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! scalar_buffer {
-    ([$($generics:tt)*] $name:ty [$($bounds:tt)*]) => {
-        impl<$($generics)*> $crate::buffer::Buffer for $name where Self: $crate::Element, $($bounds)* {
-            type Element = Self;
-            type Access = $crate::buffer::access::Owned;
+receivables! {
+    [T: Element] Vec<T> = Self::new();
+    [T: Element, const N: usize] [T; N] = zero();
+    [T: Scalar] T = zero();
+}
 
-            fn view(&self) -> ::core::result::Result<$crate::__private::View<'_>, $crate::Fault> {
-                Ok($crate::__private::View::new(::core::slice::from_ref(self)))
-            }
-        }
+/// An element that can stand for a buffer of one: any but an array.
+pub trait Scalar: Element {}
 
-        impl<$($generics)*> $crate::buffer::BufferMut for $name where Self: $crate::Element, $($bounds)* {
-            fn view_mut(&mut self) -> ::core::result::Result<$crate::__private::ViewMut<'_>, $crate::Fault> {
-                Ok($crate::__private::ViewMut::new(::core::slice::from_mut(self)))
-            }
-        }
+impl<T: Scalar> Buffer for T {
+    type Element = Self;
+    type Access = access::Owned;
 
-        $crate::fixed_receivable!([$($generics)*] $name [$($bounds)*]);
-    };
+    fn view(&self) -> Result<View<'_>, Fault> {
+        Ok(View::new(std::slice::from_ref(self)))
+    }
+}
+
+impl<T: Scalar> BufferMut for T {
+    fn view_mut(&mut self) -> Result<ViewMut<'_>, Fault> {
+        Ok(ViewMut::new(std::slice::from_mut(self)))
+    }
 }
 
 macro_rules! scalars {
-    ($($name:ty),*) => {$(scalar_buffer!([] $name []);)*};
+    ($($name:ty),*) => {$(
+        impl Scalar for $name {}
+        buffer_references!([] $name []);
+    )*};
 }
 
 scalars!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64, bool, Raw);
-scalar_buffer!([T] Located<T> []);
-fixed_receivable!([T: Element, const N: usize] [T; N] []);
+impl<T: Element> Scalar for Located<T> {}
+buffer_references!([T] Located<T> []);
+buffer_references!([B] Parts<B> []);

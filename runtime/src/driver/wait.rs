@@ -13,8 +13,10 @@ use crate::actor::TaskKey;
 const IDLE_SLICE: Duration = Duration::from_micros(30);
 /// The first poll gives way sooner, as what it waits for may be the next future in a `join!`.
 const FIRST_SLICE: Duration = Duration::from_micros(1);
+/// An operation that has work reads the socket only this often, as a read of nothing costs too.
+const READ_EVERY: Duration = Duration::from_micros(120);
 /// Any poll gives way after this long.
-const BUSY_SLICE: Duration = Duration::from_micros(300);
+const BUSY_SLICE: Duration = Duration::from_micros(1000);
 
 thread_local! {
     static MAY_SPIN: Cell<bool> = const { Cell::new(true) };
@@ -72,7 +74,7 @@ impl Waiter {
             let _woken_by_own_steps = rank.lock().actor.tasks.set_waker(task, None);
         }
         let idle_slice = if first { FIRST_SLICE } else { IDLE_SLICE };
-        let (mut began, mut moved_at, mut asleep) = (None, None, false);
+        let (mut began, mut moved_at, mut read_at, mut asleep) = (None, None, None, false);
         loop {
             let outcome = attempt();
             let (now, mut state) = (Instant::now(), rank.lock());
@@ -91,7 +93,9 @@ impl Waiter {
                 Attempt::Moved => false,
             };
             let spins = MAY_SPIN.get() && state.claim(task, now, moved_at.is_none() && first || !stuck);
-            let moved = state.flush(now) | (spins && state.drive(now)) | !stuck;
+            let reads = spins && (stuck || read_at.is_none_or(|read_at| now > read_at + READ_EVERY));
+            read_at = if reads { Some(now) } else { read_at };
+            let moved = state.flush(now) | (reads && state.drive(now)) | !stuck;
             let (began, moved_at) = (*began.get_or_insert(now), moved_at.get_or_insert(now));
             if moved {
                 *moved_at = now;

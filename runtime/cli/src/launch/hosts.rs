@@ -68,6 +68,7 @@ mod tests {
     }
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn ranks_fill_slots_in_order_and_wrap_around() {
         assert_eq!(placed("a, b:2", None), "a 0..1;b 1..3;");
         assert_eq!(placed("a:2,b", Some(1)), "a 0..1;");
@@ -79,6 +80,7 @@ mod tests {
     }
 
     #[test]
+    #[ntest::timeout(60_000)]
     fn a_bad_host_is_refused() {
         for host in ["", "a:0", "a:x", "a:", ":2", "-oProxyCommand=x", "a b"] {
             assert!(host.parse::<Host>().is_err(), "{host}");

@@ -1,0 +1,118 @@
+//! Rank programs for the tests that need real processes. The first argument names one.
+
+use std::{io::Write, time::Duration};
+
+use rankwise::{Comm, Result, op::Sum};
+use tokio::time::sleep;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let mut world = rankwise::init().await?;
+    match arguments[0].as_str() {
+        "sum" => {
+            println!("{} of {}: {}", world.rank(), world.size(), world.allreduce(world.rank(), Sum).await?)
+        }
+        "last-message" => last_message(&world).await?,
+        "no-shutdown" => return last_message(&world).await,
+        "idle" => idle(&mut world).await?,
+        "flood" => flood(&world).await?,
+        "lines" => lines(&world),
+        "fail" => fail(&mut world, &arguments[1]).await?,
+        other => panic!("there is no scenario {other:?}"),
+    }
+    let (rank, before) = (world.rank(), processor_seconds("self"));
+    world.shutdown().await?;
+    if arguments[0] == "idle" && rank > 0 {
+        println!("shutdown {}", processor_seconds("self") - before);
+    }
+    Ok(())
+}
+
+async fn last_message(world: &Comm) -> Result<()> {
+    if world.rank() == 0 {
+        world.send(1, 0, vec![7u8; 50_000]).await?;
+    } else {
+        sleep(Duration::from_secs(2)).await;
+        println!(
+            "got {}",
+            world.recv::<Vec<u8>>(0, 0).await?.0.iter().map(|&byte| u32::from(byte)).sum::<u32>()
+        );
+    }
+    Ok(())
+}
+
+/// Keeps the other ranks waiting 10 s in a receive, in a barrier and in shutdown.
+async fn idle(world: &mut Comm) -> Result<()> {
+    let nap = || sleep(Duration::from_secs(10));
+    if world.rank() == 0 {
+        // The agent is this process's parent, and the launcher is the agent's.
+        let agent = stat("self", 4);
+        let launch = || processor_seconds(&agent) + processor_seconds(&stat(&agent, 4));
+        let before = launch();
+        nap().await;
+        println!("launcher {}", launch() - before);
+        for to in 1..world.size() {
+            world.send(to, 0, 1u8).await?;
+        }
+        nap().await;
+        world.barrier().await?;
+        nap().await;
+    } else {
+        let before = processor_seconds("self");
+        world.recv::<u8>(0, 0).await?;
+        let between = processor_seconds("self");
+        world.barrier().await?;
+        println!("recv {}\nbarrier {}", between - before, processor_seconds("self") - between);
+    }
+    Ok(())
+}
+
+async fn flood(world: &Comm) -> Result<()> {
+    let began = std::time::Instant::now();
+    if world.rank() == 1 {
+        sleep(Duration::from_secs(10)).await;
+    }
+    for number in 0..1_000_000u64 {
+        if world.rank() == 0 {
+            world.send(1, 0, [number; 128]).await?;
+        } else {
+            assert_eq!(world.recv::<[u64; 128]>(0, 0).await?.0, [number; 128]);
+        }
+    }
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    println!("{} {}", began.elapsed().as_secs(), peak.trim().trim_end_matches(" kB"));
+    Ok(())
+}
+
+/// Writes each line in two pieces, and does not end the last.
+fn lines(world: &Comm) {
+    let mut output = std::io::stdout();
+    for number in 0..2000 {
+        for piece in
+            [format!("{} ", world.rank()), format!("{number}{}", if number < 1999 { "\n" } else { "" })]
+        {
+            output.write_all(piece.as_bytes()).and_then(|()| output.flush()).unwrap();
+        }
+    }
+}
+
+async fn fail(world: &mut Comm, how: &str) -> Result<()> {
+    match how {
+        _ if world.rank() != 1 => world.barrier().await,
+        "exit" => std::process::exit(3),
+        "abort" => std::process::abort(),
+        _ => panic!("rank 1 gives up"),
+    }
+}
+
+/// A field of a process's `stat` file, counted from 1.
+fn stat(process: &str, field: usize) -> String {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
+    stat.rsplit_once(") ").and_then(|(_, rest)| rest.split(' ').nth(field - 3)).unwrap_or("0").into()
+}
+
+fn processor_seconds(process: &str) -> f64 {
+    [14, 15].iter().map(|&field| stat(process, field).parse::<f64>().unwrap() / 100.0).sum()
+}

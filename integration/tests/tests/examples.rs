@@ -1,0 +1,49 @@
+//! The examples, alone and under the launcher.
+
+use std::process::Command;
+
+use rankwise_tests::{assert_holds, assert_sorts, finish, launcher, program, real_text};
+
+fn launched(ranks: &str, example: &str) -> Command {
+    let mut command = launcher(["-n", ranks]);
+    command.arg(program(example));
+    command
+}
+
+#[test]
+fn tour_prints_what_each_rank_got() {
+    let output = finish(&mut Command::new(program("examples/tour"))).success();
+    assert_holds(
+        &output,
+        &["rank 3: [9, 10]", "rank 3: 55", "rank 1: [0, 2, 4, 100, ", "rank 3: [24, 28]", "each sum is 4"],
+    );
+    assert_holds(&finish(&mut launched("11", "examples/tour")).success(), &["rank 10: []", "each sum is 11"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn sort_gives_the_bytes_of_the_system_sort() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise: Vec<u8> = (0..1 << 20).map(|_| random.u8(..)).collect();
+    let (text, equal, long) = (real_text(5 << 20), b"same\n".repeat(100_000), [b'x'; 3000].repeat(300));
+    let cases: [&[&[u8]]; 7] = [
+        &[&text],
+        &[b""],
+        &[b"one line"],
+        &[&equal],
+        &[&noise],
+        &[b"b\r\n\n\n\0a\nunended", b"", b"a\n\t\na\x01\n"],
+        &[&long, b"x\n", &long[1..]],
+    ];
+    for files in cases {
+        assert_sorts(Command::new(program("examples/sort")), files);
+        assert_sorts(launched("5", "examples/sort"), files);
+    }
+}
+
+#[test]
+fn sort_names_a_missing_file() {
+    let ended = finish(launched("3", "examples/sort").args(["nowhere.txt", "-o", "nothing.txt"]));
+    assert_eq!(ended.status, Some(1));
+    assert_holds(&ended.errors, &["cannot read nowhere.txt", "rank 0"]);
+}

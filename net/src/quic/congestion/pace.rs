@@ -1,0 +1,223 @@
+//! One path's capacity, and the share of it that this rank uses.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use super::{Feedback, JITTER, PACE_GAIN, WINDOW_GAIN, bucket::Bucket, feedback::Report};
+
+/// What a path is taken to carry in a round trip until it has shown more.
+const FIRST_FLIGHT: f64 = 64e3;
+/// Until a queue shows, each flight leaves this much faster than the known capacity. The window
+/// keeps it short, and its acknowledgements show how fast the path could take it.
+const STARTING_GAIN: f64 = 8.0;
+const LEAST_WINDOW: f64 = 6000.0;
+const LEAST_CAPACITY: f64 = 10e3;
+/// Frames may exceed the window and the pace by this much, so that bulk does not hold them up.
+const FRAME_OVERDRAFT: f64 = 20e3;
+/// Resends may exceed the window by this much: the longest packet and a little.
+const RESEND_OVERDRAFT: u64 = 96 << 10;
+const ANCHORS: usize = 6;
+
+/// A queue this many round trips long is more than this path's own window makes.
+const CROWDED: f64 = 0.5;
+/// Beside others, the share is at most this, which leaves them half of a queue one round trip deep.
+const NEIGHBOURLY_SHARE: f64 = 0.75;
+/// What a share regains in a round trip beside a queue: about as much as Cubic.
+const SLOW_RECOVERY: f64 = 0.003;
+const FAST_RECOVERY: f64 = 0.02;
+
+/// One round trip's acknowledgements.
+#[derive(Debug)]
+struct Round {
+    began: Instant,
+    acked: f64,
+    lost: f64,
+    quickest: Duration,
+    /// Whether something was lost while the queue was long.
+    overflowed: bool,
+}
+
+impl Round {
+    fn new(began: Instant) -> Self {
+        Self { began, acked: 0.0, lost: 0.0, quickest: Duration::MAX, overflowed: false }
+    }
+}
+
+#[derive(Debug)]
+pub(in crate::quic) struct Pace {
+    pub feedback: Feedback,
+    /// Bytes per second that the path has been seen to carry.
+    capacity: f64,
+    share: f64,
+    recovery: f64,
+    starting: bool,
+    base: Duration,
+    latest: Duration,
+    in_flight: f64,
+    bucket: Bucket,
+    acked: u64,
+    /// Send times, each with the bytes that were acknowledged before the packets from then on.
+    anchors: VecDeque<(Instant, u64)>,
+    round: Round,
+    cut_at: Instant,
+    fed_at: Instant,
+}
+
+/// What an update means for the uplink.
+#[derive(Debug, Default, Clone, Copy)]
+pub(crate) struct Signal {
+    pub(super) acked: u64,
+    pub(super) round_trip: Duration,
+    pub(super) queued: bool,
+    pub(super) collapsed: bool,
+    pub(super) capacity: f64,
+}
+
+impl Pace {
+    pub fn new(now: Instant, round_trip: Duration) -> Self {
+        Self {
+            feedback: Feedback::default(),
+            capacity: FIRST_FLIGHT / (round_trip + JITTER).as_secs_f64(),
+            share: 1.0,
+            recovery: FAST_RECOVERY,
+            starting: true,
+            base: round_trip,
+            latest: round_trip,
+            in_flight: 0.0,
+            bucket: Bucket::new(now),
+            acked: 0,
+            anchors: VecDeque::new(),
+            round: Round::new(now),
+            cut_at: now,
+            fed_at: now,
+        }
+    }
+
+    pub fn capacity(&self) -> f64 {
+        self.capacity
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.starting
+    }
+
+    /// The rate that what is in flight stands for.
+    pub fn load(&self) -> f64 {
+        self.in_flight / self.window_time()
+    }
+
+    /// Bytes per second at which data leaves.
+    fn rate(&self) -> f64 {
+        self.capacity * self.share * if self.starting { STARTING_GAIN } else { PACE_GAIN }
+    }
+
+    fn window_time(&self) -> f64 {
+        WINDOW_GAIN * self.base.as_secs_f64() + JITTER.as_secs_f64()
+    }
+
+    fn window(&self) -> f64 {
+        (self.capacity * self.share * self.window_time()).max(LEAST_WINDOW)
+    }
+
+    /// The queue that a round trip of this length met, in round trips, beyond what jitter explains.
+    fn queue(&self, round_trip: Duration) -> f64 {
+        round_trip.saturating_sub(self.base + JITTER).div_duration_f64(self.base + JITTER)
+    }
+
+    /// Takes in what acknowledgements have told.
+    pub fn update(&mut self) -> Signal {
+        let report = self.feedback.exchange(self.window() as u64 + RESEND_OVERDRAFT);
+        self.in_flight = report.in_flight.map_or(self.in_flight, |bytes| bytes as f64);
+        let mut signal = Signal { acked: report.acked, round_trip: self.base, ..Signal::default() };
+        if let Report { sent: Some((oldest, newest)), acked_at: Some(now), .. } = report {
+            self.latest = now.saturating_duration_since(newest);
+            self.base = self.base.min(self.latest);
+            self.sample(oldest, now, report.acked);
+            self.round.acked += report.acked as f64;
+            self.round.quickest = self.round.quickest.min(self.latest);
+            signal.queued = self.queue(self.latest) > 0.125;
+            self.starting &= !signal.queued || self.acked < FIRST_FLIGHT as u64 / 4;
+        }
+        // What left before the last cut says nothing about the rate since.
+        if report.lost_sent.is_some_and(|sent| sent >= self.cut_at) {
+            self.round.lost += report.lost as f64;
+            self.round.overflowed |= self.queue(self.latest) > CROWDED;
+        }
+        if let Report { sent: Some((_, newest)), acked_at: Some(now), .. } = report
+            && newest >= self.round.began
+            && now >= self.round.began + JITTER
+        {
+            signal.collapsed = self.end_round(now);
+        }
+        Signal { capacity: self.capacity, ..signal }
+    }
+
+    /// All that was sent since an anchor has crossed the bottleneck in the time since, less one round
+    /// trip. That bounds the capacity from below, however acknowledgements bunch up.
+    fn sample(&mut self, oldest: Instant, now: Instant, acked: u64) {
+        let least_span = JITTER.max(self.base / 8);
+        if self.anchors.back().is_none_or(|&(sent, _)| oldest >= sent + least_span) {
+            if self.anchors.len() == ANCHORS {
+                self.anchors.pop_front();
+            }
+            self.anchors.push_back((oldest, self.acked));
+        }
+        self.acked += acked;
+        for &(sent, before) in &self.anchors {
+            let span = now.saturating_duration_since(sent + self.base).max(least_span);
+            self.capacity = self.capacity.max((self.acked - before) as f64 / span.as_secs_f64());
+        }
+    }
+
+    /// Says whether the capacity turned out to be far less than it was.
+    fn end_round(&mut self, now: Instant) -> bool {
+        let round = std::mem::replace(&mut self.round, Round::new(now));
+        let (queue, sent) = (self.queue(round.quickest), round.acked + round.lost);
+        // A few packets are no evidence, whatever share of a small flight they are.
+        let loss = (round.lost - LEAST_WINDOW).max(0.0) / sent;
+        let collapsed = loss > 0.3 || (queue > 4.0 && self.in_flight > self.window() / 2.0);
+        if collapsed {
+            let delivered = round.acked / (now - round.began).as_secs_f64();
+            self.capacity = delivered.clamp(self.capacity / 4.0, self.capacity * 0.7).max(LEAST_CAPACITY);
+            self.anchors.clear();
+        } else if round.overflowed || loss > 0.05 {
+            self.share = (self.share * if round.overflowed { 0.7 } else { 0.85 }).max(0.02);
+        } else if queue > 0.125 {
+            let most = if queue > CROWDED { NEIGHBOURLY_SHARE } else { 1.0 };
+            (self.share, self.recovery) = ((self.share + SLOW_RECOVERY).min(most), FAST_RECOVERY);
+            return false;
+        } else {
+            (self.share, self.recovery) =
+                ((self.share + self.recovery).min(1.0), (self.recovery * 2.0).min(1.0));
+            return false;
+        }
+        (self.starting, self.cut_at, self.recovery) = (false, now, FAST_RECOVERY);
+        collapsed
+    }
+
+    /// How many bytes may go now.
+    pub fn allowance(&mut self, now: Instant, frames: bool) -> usize {
+        let tokens = self.bucket.fill(now, self.rate());
+        (tokens.min(self.window() - self.in_flight) + if frames { FRAME_OVERDRAFT } else { 0.0 }) as usize
+    }
+
+    pub fn spend(&mut self, now: Instant, bytes: usize) {
+        if bytes == 0 {
+            return;
+        }
+        // Whoever shared the path in the last burst may be gone.
+        if now > self.fed_at + 3 * (self.base + JITTER) && self.in_flight < LEAST_WINDOW {
+            self.share = self.share.midpoint(1.0);
+            self.round = Round::new(now);
+        }
+        self.bucket.spend(bytes);
+        (self.in_flight, self.fed_at) = (self.in_flight + bytes as f64, now);
+    }
+
+    /// When `bytes` may go, unless that takes an acknowledgement.
+    pub fn ready_at(&self, bytes: usize) -> Option<Instant> {
+        (self.window() - self.in_flight >= bytes as f64).then(|| self.bucket.ready_at(bytes, self.rate()))
+    }
+}

@@ -1,0 +1,64 @@
+//! The link that all of a rank's far paths share.
+//!
+//! It is taken to be as fast as the fastest of them, until they have together carried more without
+//! a queue.
+
+use std::{collections::VecDeque, time::Instant};
+
+use super::{PACE_GAIN, bucket::Bucket, pace::Signal};
+
+#[derive(Debug)]
+pub(crate) struct Uplink {
+    capacity: f64,
+    /// The sum of the paths' [loads](super::Pace::load).
+    load: f64,
+    bucket: Bucket,
+    /// When the round began, what was acknowledged since, and whether any path had a queue.
+    round: (Instant, u64, bool),
+    /// The peers that have bulk to send, in the order of their turns.
+    pub turns: VecDeque<usize>,
+}
+
+impl Uplink {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            capacity: 1.0,
+            load: 0.0,
+            bucket: Bucket::new(now),
+            round: (now, 0, false),
+            turns: VecDeque::new(),
+        }
+    }
+
+    pub(in crate::quic) fn update(&mut self, now: Instant, signal: Signal) {
+        self.capacity = if signal.collapsed { signal.capacity } else { self.capacity.max(signal.capacity) };
+        let (began, acked, queued) = &mut self.round;
+        (*acked, *queued) = (*acked + signal.acked, *queued || signal.queued);
+        let length = now.saturating_duration_since(*began);
+        if length > (2 * signal.round_trip).max(10 * super::JITTER) {
+            if !*queued {
+                self.capacity = self.capacity.max(*acked as f64 / length.as_secs_f64());
+            }
+            self.round = (now, 0, false);
+        }
+    }
+
+    pub(in crate::quic) fn shift_load(&mut self, change: f64) {
+        self.load += change;
+    }
+
+    pub(in crate::quic) fn spend(&mut self, bytes: usize) {
+        self.bucket.spend(bytes);
+    }
+
+    /// Whether the next peer may have its turn, which may overdraw a little.
+    pub fn is_open(&mut self, now: Instant) -> bool {
+        self.bucket.fill(now, PACE_GAIN * self.capacity) > 0.0 && self.load < self.capacity
+    }
+
+    /// When the next turn comes, unless that takes an acknowledgement.
+    pub fn deadline(&self) -> Option<Instant> {
+        let waits = !self.turns.is_empty() && self.load < self.capacity;
+        waits.then(|| self.bucket.ready_at(0, PACE_GAIN * self.capacity))
+    }
+}
