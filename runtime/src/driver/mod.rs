@@ -36,6 +36,7 @@ pub(crate) struct State {
     pub running: usize,
     /// The first failure of a started operation whose request was dropped.
     pub unreported: Option<Error>,
+    #[expect(clippy::vec_box, reason = "a call takes one with it, and futures should be small")]
     pub workspaces: Vec<Box<Workspace>>,
     turns: Turns,
 }

@@ -142,7 +142,7 @@ impl<W: Work> Started<W> {
             state.actor.tasks.wake_watchers();
         }
         self.ledger.as_deref().map(Ledger::note_end);
-        request.map(Waker::wake);
+        request.into_iter().for_each(Waker::wake);
     }
 
     fn take(stage: &mut Stage<W>) -> Option<Result<W::Output>> {
