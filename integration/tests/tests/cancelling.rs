@@ -53,7 +53,7 @@ fn a_half_filled_receive_gives_its_message_back_whole() {
             world.send(1, 0, &values).await?;
             return world.send(1, 0, 9u32).await.map(drop);
         }
-        let (mut room, mut patience) = (vec![0; 1 << 20], MOMENT);
+        let (mut room, mut patience) = (vec![0u32; 1 << 20], MOMENT);
         while room[0] == 0 {
             assert!(timeout(patience, world.recv_into(0, 0, &mut room[..])).await.is_err());
             patience += MOMENT;
