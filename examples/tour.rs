@@ -26,8 +26,7 @@ async fn rank(mut world: Comm) -> Result<()> {
     let numbers: Vec<usize> = (0..3 * ranks).map(|index| 100 * me + index).collect();
     let element = Layout::of::<usize>();
     let strides = (1..=ranks).map(|stride| element.strided(3, 1, stride as isize));
-    let sent = Parts::typed(&numbers, std::iter::repeat(0).zip(strides.collect::<Result<Vec<_>, _>>()?));
-    let picked = world.alltoallw(sent).await?;
+    let picked = world.alltoallw(Parts::laid(&numbers, strides)).await?;
     show(&mut world, "alltoallw with a stride for each peer", format!("{:?}", &*picked)).await?;
 
     let votes: Vec<usize> = (0..2 * ranks).collect();

@@ -1,13 +1,14 @@
 //! One collective call on one rank, from its arguments to its end.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use crate::{
-    Contract, Exchange, Fault, Forced, Kind, Map, Progress, Split,
-    algorithms::{self, Load},
+    Contract, Exchange, Fault, Forced, Kind, Map, Partners, Progress, Split,
+    algorithms::Load,
+    element::Signature,
     layout::{View, ViewMut},
     op::Operator,
-    roles::{Role, Unknown},
+    roles::{Role, Unknown, in_own_group},
     schedule::Run,
     select::select,
 };
@@ -49,6 +50,12 @@ pub struct Context<'a> {
     pub rank: usize,
     /// The number of ranks.
     pub ranks: usize,
+    /// The number of ranks in an intercommunicator's other group, which are numbered after these.
+    pub remote: usize,
+    /// Whether both groups of an intercommunicator count the other one as the first.
+    pub is_second: bool,
+    /// This rank's edges, if the communicator has a topology.
+    pub neighbors: Option<&'a Arc<Partners>>,
     /// The network between them.
     pub map: &'a Map,
     /// Algorithms that the user chose.
@@ -60,8 +67,8 @@ pub struct Context<'a> {
 pub struct Collective {
     run: Run,
     call: Option<(Role, Contract)>,
-    /// The lengths that peers have announced so far, in rank order.
-    lengths: Vec<usize>,
+    /// The lengths and types that peers have announced so far.
+    lengths: Vec<(usize, Signature)>,
 }
 
 impl Collective {
@@ -72,17 +79,19 @@ impl Collective {
         context: Context<'_>,
         call: &mut Call<'_>,
     ) -> Result<(), E::Error> {
-        let role = Role::resolve(call, context.rank, context.ranks)?;
+        let role = Role::resolve(call, context)?;
         let follows = role.unknown == Some(Unknown::Choice);
-        let load = Load::new(call.kind, context.ranks, role.shared, &role.task);
+        let load = Load::new(call.kind, context.ranks.max(context.remote), role.shared, &role.task);
+        let shift = if context.is_second { context.remote } else { 0 };
         let contract = Contract {
             kind: call.kind,
-            root: call.root,
+            root: call.root.map(|root| (root + shift) % (context.ranks + context.remote)),
             operator: call.operator.map(Operator::traits),
             signature: role.signature,
             bytes: role.shared.map(|(bytes, _)| bytes),
             counts: role.shared.map_or(0, |(_, counts)| counts),
-            algorithm: (!follows).then(|| select(call.kind, &load, context.map, context.forced)),
+            algorithm: (!follows)
+                .then(|| select(call.kind, role.algorithms, &load, context.map, context.forced)),
         };
         exchange.declare(contract)?;
         self.run.rewind();
@@ -124,8 +133,10 @@ impl Collective {
     fn write_plan(&mut self, context: Context<'_>) {
         let (role, contract) = self.call.as_ref().expect("a call has begun");
         self.run.plan.reset(context.rank, context.ranks, role.signature);
-        if let Some(index) = contract.algorithm {
-            (algorithms::of(contract.kind)[index as usize].plan)(&mut self.run.plan, &role.task);
+        if let Some(algorithm) =
+            role.algorithms.iter().find(|algorithm| Some(algorithm.id) == contract.algorithm)
+        {
+            (algorithm.plan)(&mut self.run.plan, &role.task);
         }
     }
 
@@ -138,7 +149,7 @@ impl Collective {
     ) -> Result<bool, E::Error> {
         let (role, contract) = self.call.as_mut().expect("a call has begun");
         let Some(heard) = exchange.heard()? else { return Ok(false) };
-        let known = |&index: &u8| usize::from(index) < algorithms::of(call.kind).len();
+        let known = |&id: &u8| role.algorithms.iter().any(|algorithm| algorithm.id == id);
         let (Some(bytes), Some(algorithm)) = (heard.bytes, heard.algorithm.filter(known)) else {
             return Err(Fault::argument("root", "sent no size or an unknown algorithm").into());
         };
@@ -146,15 +157,21 @@ impl Collective {
         let sent = match call.kind {
             Kind::Broadcast => bytes,
             _ if heard.counts == 0 => bytes / context.ranks,
-            _ => match exchange.peek(root)? {
-                Some(len) => len,
+            _ => match exchange.peek(root, 0)? {
+                Some(arrival) => arrival.len,
                 None => return Ok(false),
             },
         };
         role.learn(call.buffers, Split::equal(sent, 1))?;
         let room = role.task.output.len;
         if room != sent {
-            return Err(Fault::Length { from: root, sent, room, signature: role.signature }.into());
+            return Err(Fault::Length {
+                from: in_own_group(root, context.ranks),
+                sent,
+                room,
+                signature: role.signature,
+            }
+            .into());
         }
         // What this rank passes on must be checked against the root's type, even if its own is raw.
         (role.unknown, role.signature) = (None, heard.signature);
@@ -170,15 +187,20 @@ impl Collective {
         call: &mut Call<'_>,
     ) -> Result<bool, E::Error> {
         let (role, _) = self.call.as_mut().expect("a call has begun");
-        for from in self.lengths.len()..context.ranks {
-            let own = || {
-                if role.task.sent.parts() > 0 { role.task.sent.part(from).len() } else { role.task.input.len }
+        let (task, sources) = (&role.task, role.task.partners.as_ref().map(|partners| &partners.sources));
+        for index in self.lengths.len()..sources.map_or(context.ranks, Vec::len) {
+            let (from, tag) = sources.map_or((index, 0), |sources| (sources[index].rank, sources[index].tag));
+            let announced = match task.sent.parts() {
+                _ if from != context.rank || sources.is_some() => {
+                    exchange.peek(from, tag)?.map(|a| (a.len, a.signature))
+                }
+                0 => Some((task.input.len, role.signature)),
+                _ => Some((task.sent.part(from).len(), task.sent.signature(from).unwrap_or(role.signature))),
             };
-            let len = if from == context.rank { Some(own()) } else { exchange.peek(from)? };
-            let Some(len) = len else { return Ok(false) };
-            self.lengths.push(len);
+            let Some(announced) = announced else { return Ok(false) };
+            self.lengths.push(announced);
         }
-        role.learn(call.buffers, Split::listed(self.lengths.iter().copied()))?;
+        role.learn(call.buffers, role.arrange(&self.lengths))?;
         role.unknown = None;
         Ok(true)
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{algorithms, element::Signature, op::Traits};
+use crate::{Fault, algorithms, element::Signature, op::Traits};
 
 macro_rules! kinds {
     ($($variant:ident $name:literal),*) => {
@@ -33,13 +33,52 @@ kinds! {
     Barrier "barrier", Broadcast "broadcast", Scatter "scatter", Gather "gather", Gatherv "gatherv",
     Allgather "allgather", Allgatherv "allgatherv", Alltoall "alltoall", Alltoallv "alltoallv",
     Alltoallw "alltoallw", Reduce "reduce", Allreduce "allreduce", ReduceScatter "reduce_scatter",
-    Scan "scan", Exscan "exscan"
+    Scan "scan", Exscan "exscan", NeighborAllgather "neighbor_allgather",
+    NeighborAllgatherv "neighbor_allgatherv", NeighborAlltoall "neighbor_alltoall",
+    NeighborAlltoallv "neighbor_alltoallv", NeighborAlltoallw "neighbor_alltoallw",
+    Construct "construct", Custom "custom"
 }
 
 impl Kind {
     /// Whether the root alone may know the size, and so chooses the algorithm.
     pub(crate) fn root_chooses(self) -> bool {
         matches!(self, Self::Broadcast | Self::Scatter)
+    }
+
+    /// Whether it is a v or w form.
+    pub(crate) fn varies(self) -> bool {
+        self.name().ends_with(['v', 'w'])
+    }
+
+    /// Whether a sender gives each receiver its own part.
+    pub(crate) fn deals(self) -> bool {
+        use Kind::*;
+        matches!(self, Scatter | ReduceScatter | Alltoall | Alltoallv | Alltoallw)
+            || matches!(self, NeighborAlltoall | NeighborAlltoallv | NeighborAlltoallw)
+    }
+
+    /// Whether it runs along a topology's edges.
+    pub(crate) fn is_among_neighbors(self) -> bool {
+        use Kind::*;
+        matches!(
+            self,
+            NeighborAllgather | NeighborAllgatherv | NeighborAlltoall | NeighborAlltoallv | NeighborAlltoallw
+        )
+    }
+}
+
+impl std::str::FromStr for Kind {
+    type Err = Fault;
+
+    fn from_str(name: &str) -> Result<Self, Fault> {
+        let known = Self::ALL.iter().copied().find(|kind| kind.name() == name);
+        known.ok_or_else(|| Fault::argument("operation", format!("is {name:?}, which is no collective")))
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
     }
 }
 
@@ -58,6 +97,20 @@ pub struct Contract {
 }
 
 impl Contract {
+    /// The contract of a call that is made of other calls: `kind` is `Construct` or `Custom`.
+    pub fn named(kind: Kind, name: &str) -> Self {
+        let operator = Some(Traits::new(name, 0, false));
+        Self {
+            kind,
+            root: None,
+            operator,
+            signature: Signature::RAW,
+            bytes: None,
+            counts: 0,
+            algorithm: None,
+        }
+    }
+
     /// Whether the two can be parts of one call.
     pub fn agrees_with(&self, other: &Self) -> bool {
         let sized = self.bytes.is_some() && other.bytes.is_some();
@@ -78,19 +131,21 @@ impl Contract {
             return brief;
         }
         [self, other].map(|contract| {
-            let algorithm =
-                contract.algorithm.and_then(|index| algorithms::of(contract.kind).get(index as usize));
+            let algorithm = contract.algorithm.and_then(|id| algorithms::NAMES.get(usize::from(id)));
             let operands = contract.operator.map_or(String::new(), |operator| {
                 let order = if operator.reorder { "any" } else { "rank" };
                 format!(" on {}-byte operands in {order} order", operator.unit)
             });
-            format!("{contract}{operands} with algorithm {}", algorithm.map_or("?", |known| known.name))
+            format!("{contract}{operands} with algorithm {}", algorithm.unwrap_or(&"?"))
         })
     }
 }
 
 impl fmt::Display for Contract {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let (Kind::Construct | Kind::Custom, Some(name)) = (self.kind, self.operator) {
+            return write!(f, "{name}");
+        }
         let data = match self.bytes {
             _ if self.kind == Kind::Barrier => None,
             Some(bytes) => Some(self.signature.amount(bytes)),

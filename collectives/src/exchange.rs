@@ -43,8 +43,8 @@ pub trait Exchange {
     /// The contract in the first message that arrived for this call.
     fn heard(&mut self) -> Result<Option<Contract>, Self::Error>;
 
-    /// The length of the message with tag 0 from this rank, once it is known.
-    fn peek(&mut self, from: usize) -> Result<Option<usize>, Self::Error>;
+    /// The state of a message that is not yet expected, once its length is known.
+    fn peek(&mut self, from: usize, tag: u32) -> Result<Option<Arrival>, Self::Error>;
 
     /// Takes up to `ready` more bytes of `message`, by having `fill` write them, and says how many.
     /// `None` means not now. An empty message takes one write too.

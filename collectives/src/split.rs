@@ -18,7 +18,7 @@ enum Form {
     /// The first `longer` parts have one `unit` more than the others' `each` bytes.
     Balanced { each: usize, unit: usize, longer: usize },
     /// Where each part ends, and its type if the parts have their own.
-    Listed { ends: SmallVec<[usize; 4]>, signatures: Option<Box<[Signature]>> },
+    Listed { ends: SmallVec<[usize; 4]>, signatures: Option<SmallVec<[Signature; 4]>> },
 }
 
 impl Default for Form {
@@ -52,12 +52,25 @@ impl Split {
 
     /// Parts of these lengths in bytes, each with its own type.
     pub fn typed(parts: impl IntoIterator<Item = (usize, Signature)>) -> Self {
-        let (lens, types): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
-        let mut split = Self::listed(lens);
+        let mut types = SmallVec::new();
+        let mut split = Self::listed(parts.into_iter().inspect(|part| types.push(part.1)).map(|part| part.0));
         if let Form::Listed { signatures, .. } = &mut split.form {
-            *signatures = Some(types.into());
+            *signatures = Some(types);
         }
         split
+    }
+
+    /// Adds a part with its own type.
+    pub fn push(&mut self, len: usize, signature: Signature) {
+        if !matches!(self.form, Form::Listed { signatures: Some(_), .. }) {
+            *self = Self::typed(self.lens().map(|len| (len, Signature::RAW)).collect::<Vec<_>>());
+        }
+        let end = self.total() + len;
+        if let Form::Listed { ends, signatures: Some(signatures) } = &mut self.form {
+            ends.push(end);
+            signatures.push(signature);
+            self.parts += 1;
+        }
     }
 
     /// The number of parts.
@@ -110,7 +123,7 @@ impl Split {
     /// Checks that there is a part for each rank, and that together they are the whole buffer.
     pub fn check(&self, ranks: usize, bytes: usize, signature: Signature) -> Result<(), Fault> {
         let problem = if self.parts != ranks {
-            format!("has {} entries, but there are {ranks} ranks", self.parts)
+            format!("has {} entries, but the call is with {ranks} ranks", self.parts)
         } else if self.total() != bytes {
             let (sum, len) = (signature.amount(self.total()), signature.amount(bytes));
             format!("adds up to {sum}, but the buffer holds {len}")

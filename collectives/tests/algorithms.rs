@@ -14,6 +14,10 @@ fn compose([a, b]: [u32; 2], [c, d]: [u32; 2]) -> [u32; 2] {
     [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d)]
 }
 
+fn within_one_group() -> impl Iterator<Item = Kind> {
+    Kind::ALL.iter().copied().take_while(|&kind| kind != Kind::NeighborAllgather)
+}
+
 struct Case<'a> {
     kind: Kind,
     ranks: usize,
@@ -179,7 +183,7 @@ fn every_algorithm_matches_the_sequential_model() {
         &Elementwise::new(AnyOrder(Closure(u32::wrapping_mul))),
     ];
     let mut rng = Rng::with_seed(1);
-    for &kind in Kind::ALL {
+    for kind in within_one_group() {
         for algorithm in algorithms::of(kind) {
             for ranks in 1..=17 {
                 for operator in operators.iter().cycle().take(12) {
@@ -205,7 +209,7 @@ fn seconds(kind: Kind, ranks: usize, bytes: usize, map: &Map, forced: Forced) ->
 #[test]
 #[ntest::timeout(60_000)]
 fn the_chosen_algorithm_is_close_to_the_fastest() {
-    for &kind in Kind::ALL.iter().filter(|kind| !kind.name().ends_with(['v', 'w'])) {
+    for kind in within_one_group().filter(|kind| !kind.name().ends_with(['v', 'w'])) {
         for (map, ranks, part) in
             [(&WAN, 4, 4), (&WAN, 7, 100_000), (&Map::NEAR, 64, 1), (&Map::NEAR, 5, 200_000)]
         {

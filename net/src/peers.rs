@@ -164,6 +164,11 @@ impl Peers {
         !(self.with_news.is_empty() && self.local.is_empty() && self.unreachable.is_empty())
     }
 
+    /// Whether some of that is what this member has sent to itself.
+    pub fn has_own_news(&self) -> bool {
+        !self.local.is_empty()
+    }
+
     /// Whether [`poll_transmit`](Self::poll_transmit) may have something without any timer.
     pub fn may_transmit(&self) -> bool {
         !self.senders.is_empty() || !self.unsought.is_empty() || self.paths.has_outgoing()

@@ -17,6 +17,8 @@ pub struct Member {
     pub(crate) fingerprint: Fingerprint,
     /// Equal for peers that compete for the same processors.
     pub machine: u64,
+    /// Equal for peers that also share a network stack.
+    pub host: u64,
 }
 
 impl Member {
@@ -26,6 +28,7 @@ impl Member {
             addresses: socket.addresses()?,
             fingerprint: identity.fingerprint(),
             machine: io::machine(),
+            host: io::host(),
         })
     }
 }

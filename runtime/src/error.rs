@@ -78,7 +78,7 @@ pub enum Cause {
         /// What is known of it.
         reason: String,
     },
-    /// A value could not be encoded, or a message is not a value of the type asked for.
+    /// A message is not a value of the type asked for.
     #[error("{0}")]
     Serde(String),
     /// An operator panicked in the background.

@@ -28,21 +28,38 @@ pub mod buffer;
 mod comm;
 mod driver;
 mod error;
+mod layer;
 mod request;
 mod settings;
 mod start;
 
-pub use buffer::{Parts, Ragged, Serde};
-pub use comm::{Any, Comm, Recv, Source, Status, Tag};
+pub use buffer::{Laid, Mixed, Parts, Ragged, Serde};
+pub use comm::{
+    Any, Cartesian, Comm, Edges, Graph, Grid, Group, Incoming, InterComm, Mailbox, Message, Outgoing,
+    Persistent, Recv, Root, Source, Status, Tag, Topology, balanced_dims,
+};
 pub use error::{Cause, Error, Result};
+pub use layer::{Call, Layer, Log};
 pub use rankwise_collectives::{
-    Fault,
+    Fault, Kind,
     element::{Element, Raw, Signature},
     layout::Layout,
     op,
 };
+/// ```
+/// use rankwise::Element;
+///
+/// #[derive(Debug, Clone, Copy, PartialEq, Element)]
+/// struct Hit { channel: u8, energy: f64, saturated: bool }
+///
+/// # rankwise::doctest(2, async |mut world| {
+/// let hit = Hit { channel: 3, energy: 0.5, saturated: true };
+/// assert_eq!(world.allgather(hit).await?, [hit; 2]);
+/// # Ok(()) });
+/// ```
+pub use rankwise_derive::Element;
 pub use rankwise_net::Link;
-pub use request::{Operation, Request, Scope, Work, scope};
+pub use request::{Operation, Request, Scope, Work, block_on, scope};
 pub use settings::Settings;
 pub use start::{init, run};
 
@@ -52,6 +69,7 @@ pub mod __private {
     pub use rankwise_collectives::{
         Split,
         layout::{View, ViewMut},
+        struct_element,
     };
 }
 

@@ -2,6 +2,7 @@
 
 use std::{env, time::Duration};
 
+use rankwise_collectives::{Fault, Forced, Kind};
 use rankwise_net::Link;
 
 use crate::{Error, Result};
@@ -20,11 +21,17 @@ pub struct Settings {
     pub(crate) peer_timeout: Option<Duration>,
     pub(crate) budget: usize,
     pub(crate) link: Option<Link>,
+    pub(crate) forced: Forced,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { peer_timeout: Some(Duration::from_secs(15)), budget: 128 << 20, link: None }
+        Self {
+            peer_timeout: Some(Duration::from_secs(15)),
+            budget: 128 << 20,
+            link: None,
+            forced: Forced::default(),
+        }
     }
 }
 
@@ -40,6 +47,7 @@ impl Settings {
             peer_timeout: variable("RANKWISE_PEER_TIMEOUT", parse_timeout)?.unwrap_or(defaults.peer_timeout),
             budget: variable("RANKWISE_BUDGET_MIB", parse_mebibytes)?.unwrap_or(defaults.budget),
             link: variable("RANKWISE_LINK", str::parse)?,
+            forced: variable("RANKWISE_ALGORITHMS", parse_algorithms)?.unwrap_or_default(),
         })
     }
 
@@ -67,6 +75,18 @@ impl Settings {
     #[must_use]
     pub fn link(self, link: Link) -> Self {
         Self { link: Some(link), ..self }
+    }
+
+    /// Does [`Comm::force`](crate::Comm::force) on the world.
+    ///
+    /// The variable is `RANKWISE_ALGORITHMS`, as in `allreduce=slices,broadcast=chain`.
+    ///
+    /// # Errors
+    ///
+    /// [`Cause::Invalid`](crate::Cause::Invalid), with the names that there are, if this is not one.
+    pub fn force(mut self, operation: Kind, name: &str) -> Result<Self> {
+        self.forced.set(operation, name)?;
+        Ok(self)
     }
 }
 
@@ -97,4 +117,11 @@ fn parse_timeout(text: &str) -> Result<Option<Duration>, String> {
 fn parse_mebibytes(text: &str) -> Result<usize, String> {
     let bytes = text.parse::<usize>().ok().and_then(|mebibytes| mebibytes.checked_mul(1 << 20));
     bytes.ok_or_else(|| format!("{text:?} is not a whole number of MiB"))
+}
+
+fn parse_algorithms(text: &str) -> Result<Forced, Fault> {
+    text.split(',').try_fold(Forced::default(), |mut forced, choice| {
+        let (operation, name) = choice.split_once('=').unwrap_or((choice, ""));
+        forced.set(operation.trim().parse()?, name.trim()).map(|()| forced)
+    })
 }

@@ -9,14 +9,17 @@ mod alltoall;
 mod barrier;
 mod broadcast;
 mod gather;
+mod partners;
 mod reduce;
 mod reduce_scatter;
 mod scan;
 mod scatter;
 mod tree;
 
+use std::sync::Arc;
+
 use crate::{
-    Kind, Map, Split,
+    Kind, Map, Partners, Split,
     element::Signature,
     schedule::{Place, Plan},
 };
@@ -29,6 +32,22 @@ pub struct Algorithm {
     /// Its time in seconds, which is infinite for calls that it cannot serve.
     pub cost: fn(&Load, &Map) -> f64,
     pub(crate) plan: fn(&mut Plan, &Task),
+    /// Its name's place in [`NAMES`].
+    pub(crate) id: u8,
+}
+
+/// The names that algorithms have. A contract holds a place in this list.
+pub(crate) const NAMES: &[&str] =
+    &["direct", "dissemination", "binomial", "chain", "slices", "ring", "bruck", "doubling"];
+
+impl Algorithm {
+    const fn new(name: &'static str, cost: fn(&Load, &Map) -> f64, plan: fn(&mut Plan, &Task)) -> Self {
+        let mut id = 0;
+        while !NAMES[id].eq_ignore_ascii_case(name) {
+            id += 1;
+        }
+        Self { name, cost, plan, id: id as u8 }
+    }
 }
 
 /// What every rank knows of a call, so that all choose the same algorithm.
@@ -92,9 +111,16 @@ pub(crate) struct Task {
     pub reorder: bool,
     /// Whether a scan leaves out the rank's own operand.
     pub exclusive: bool,
+    pub partners: Option<Arc<Partners>>,
+    /// Whether what the partners send is combined.
+    pub folds: bool,
 }
 
 impl Task {
+    fn partners(&self) -> &Partners {
+        self.partners.as_deref().expect("only calls with partners get their algorithms")
+    }
+
     /// The part of the input for `rank`.
     fn part_for(&self, rank: usize) -> Place {
         self.input.slice(self.sent.part(rank))
@@ -120,7 +146,7 @@ const UNFIT: f64 = f64::INFINITY;
 macro_rules! listed {
     ($($name:ident),*) => {
         pub(super) const ALL: &[super::Algorithm] =
-            &[$(super::Algorithm { name: stringify!($name), cost: $name::cost, plan: $name::plan }),*];
+            &[$(super::Algorithm::new(stringify!($name), $name::cost, $name::plan)),*];
     };
 }
 use listed;
@@ -141,5 +167,16 @@ pub fn of(kind: Kind) -> &'static [Algorithm] {
         Kind::Allreduce => allreduce::ALL,
         Kind::ReduceScatter => reduce_scatter::ALL,
         Kind::Scan | Kind::Exscan => scan::ALL,
+        Kind::Construct | Kind::Custom => &[],
+        _ => partners::ANY,
+    }
+}
+
+/// The algorithms for an operation on an intercommunicator.
+pub(crate) fn between_groups(kind: Kind, folds: bool) -> &'static [Algorithm] {
+    match kind {
+        Kind::Broadcast => partners::BROADCAST,
+        Kind::Reduce | Kind::Allreduce if folds => partners::REDUCTION,
+        _ => partners::ANY,
     }
 }

@@ -3,11 +3,14 @@
 
 mod signature;
 
+#[cfg(feature = "half")]
+use half::{bf16, f16};
 pub use signature::{Pattern, Signature};
 
 use crate::layout::Layout;
 
-/// A fixed-size type that buffers hold: a number, `bool`, or an array of elements.
+/// A fixed-size type that buffers hold: a number, `bool`, an array of elements, or a struct
+/// that derives it.
 ///
 /// On the wire an element is *packed*: its fields follow each other, without padding.
 ///
@@ -76,17 +79,34 @@ macro_rules! numbers {
 }
 
 macro_rules! primitives {
-    ($($number:ty),*) => {
-        numbers!($($number => Pattern::named(stringify!($number))),*);
+    ($($(#[$feature:meta])? $number:ident),*) => {
+        $($(#[$feature])? numbers!($number => Pattern::named(stringify!($number)));)*
 
         const PRIMITIVES: &[(Signature, &str, usize)] = &[
             (bool::SIGNATURE, "bool", 1),
-            $((<$number>::SIGNATURE, stringify!($number), size_of::<$number>())),*
+            $($(#[$feature])? (<$number>::SIGNATURE, stringify!($number), size_of::<$number>())),*
         ];
     };
 }
 
-primitives!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128, f32, f64);
+primitives!(
+    u8,
+    u16,
+    u32,
+    u64,
+    u128,
+    i8,
+    i16,
+    i32,
+    i64,
+    i128,
+    f32,
+    f64,
+    #[cfg(feature = "half")]
+    f16,
+    #[cfg(feature = "half")]
+    bf16
+);
 numbers!(
     usize => if usize::BITS == 64 { u64::PATTERN } else { u32::PATTERN },
     isize => if isize::BITS == 64 { i64::PATTERN } else { i32::PATTERN }
@@ -210,3 +230,6 @@ macro_rules! struct_element {
         }
     };
 }
+
+#[cfg(feature = "num-complex")]
+struct_element!([T] num_complex::Complex<T> [] { re: T, im: T });

@@ -5,7 +5,7 @@ mod view;
 mod walk;
 
 use std::{
-    any::TypeId,
+    any::{TypeId, type_name},
     fmt,
     ops::Range,
     sync::{Arc, OnceLock},
@@ -21,7 +21,12 @@ use crate::{
 /// An ordered selection of typed bytes, relative to some origin: MPI's derived datatype.
 ///
 /// A layout has an *extent*, which is the distance from one copy of it to the next when it is
-/// repeated. Cloning is cheap. Every constructor fails if a size or an offset overflows.
+/// repeated. Cloning is cheap.
+///
+/// # Errors
+///
+/// Every constructor fails if a size or an offset overflows. Using a layout fails if it reaches
+/// outside its buffer, or if it is written through and selects a byte twice.
 #[derive(Clone)]
 pub struct Layout(Arc<Node>);
 
@@ -34,7 +39,7 @@ struct Node {
     bounds: Range<isize>,
     /// From the lowest byte that it selects to just past the highest.
     reach: Range<isize>,
-    /// The element type and its size, while the layout selects only whole elements of one array.
+    /// The element type and its size, while the layout is safe at any element of an array of it.
     whole: Option<(TypeId, usize)>,
     signature: OnceLock<Signature>,
     overlap: OnceLock<Option<isize>>,
@@ -63,21 +68,70 @@ struct Entry {
 
 impl Layout {
     /// One element of type `T`.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// assert_eq!(Layout::of::<[f32; 3]>().packed_len(), 12);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
     pub fn of<T: Element>() -> Self {
         Node { whole: Some((TypeId::of::<T>(), size_of::<T>())), ..T::layout().copy() }.into()
     }
 
+    /// The field of type `F` at `offset` in a struct `T`. Its extent is the struct's, so that copies
+    /// of it select that field throughout an array.
+    ///
+    /// ```
+    /// # use rankwise_collectives::{layout::Layout, op::Located};
+    /// let value = Layout::field::<Located<f32>, f32>(std::mem::offset_of!(Located<f32>, value))?;
+    /// assert_eq!(value.pack(&[Located { value: 1.5f32, index: 7 }])?, 1.5f32.to_ne_bytes());
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
+    pub fn field<T: Element, F: Element>(offset: usize) -> Result<Self, Fault> {
+        let (of_struct, field) = (T::layout().byte_kinds(size_of::<T>()), F::layout());
+        let kinds = field.byte_kinds(size_of::<F>());
+        let same =
+            |there: &[_]| kinds.iter().zip(there).all(|(ours, theirs)| ours.is_none() || ours == theirs);
+        if !of_struct.get(offset..).and_then(|rest| rest.get(..kinds.len())).is_some_and(same) {
+            let (inner, outer) = (type_name::<F>(), type_name::<T>());
+            return Err(Fault::argument(
+                "offset",
+                format!("is {offset}, where `{outer}` holds no `{inner}`"),
+            ));
+        }
+        let placed = field.at(offset as isize)?.resized(0, size_of::<T>() as isize)?;
+        Ok(Node { whole: Self::of::<T>().0.whole, ..placed.copy() }.into())
+    }
+
     /// `count` copies, each one extent after the last.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// assert_eq!(Layout::of::<u8>().repeat(3)?.pack(&[0u8, 1, 2, 3, 4, 5])?, [0, 1, 2]);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
     pub fn repeat(&self, count: usize) -> Result<Self, Fault> {
         self.repeat_every(count, self.extent())
     }
 
     /// `count` blocks of `block` copies, whose starts are `stride` extents apart.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// assert_eq!(Layout::of::<u8>().strided(2, 2, 3)?.pack(&[0u8, 1, 2, 3, 4, 5])?, [0, 1, 3, 4]);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
     pub fn strided(&self, count: usize, block: usize, stride: isize) -> Result<Self, Fault> {
         self.repeat(block)?.repeat_every(count, fits(stride.checked_mul(self.extent()))?)
     }
 
     /// `count` copies, whose starts are `bytes` bytes apart.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// assert_eq!(Layout::of::<u8>().repeat_every(3, 2)?.pack(&[0u8, 1, 2, 3, 4, 5])?, [0, 2, 4]);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
     pub fn repeat_every(&self, count: usize, bytes: isize) -> Result<Self, Fault> {
         let inner = &*self.0;
         match count {
@@ -106,6 +160,12 @@ impl Layout {
     }
 
     /// A block for each `(offset, count)`: `count` copies that start `offset` extents from the origin.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// assert_eq!(Layout::of::<u8>().indexed([(4, 2), (0, 1)])?.pack(&[0u8, 1, 2, 3, 4, 5])?, [4, 5, 0]);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
     pub fn indexed(&self, blocks: impl IntoIterator<Item = (isize, usize)>) -> Result<Self, Fault> {
         let mut latest = (1, self.clone());
         let fields = blocks.into_iter().map(|(offset, count)| {
@@ -118,22 +178,56 @@ impl Layout {
     }
 
     /// The box `part` of a row-major array of this `shape`. Its extent is the whole array's.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// assert_eq!(Layout::of::<u8>().subarray(&[2, 3], &[0..2, 1..3])?.pack(&[0u8, 1, 2, 3, 4, 5])?, [1, 2, 4, 5]);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
     pub fn subarray(&self, shape: &[usize], part: &[Range<usize>]) -> Result<Self, Fault> {
+        self.subarray_by(shape, part, &(0..shape.len()).collect::<Vec<_>>())
+    }
+
+    /// A [`subarray`](Self::subarray) that is gone through with `axes` from the slowest to the
+    /// fastest. `[1, 0]` goes by columns, which transposes a block of a matrix.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// let by_columns = Layout::of::<u8>().subarray_by(&[2, 3], &[0..2, 1..3], &[1, 0])?;
+    /// assert_eq!(by_columns.pack(&[0u8, 1, 2, 3, 4, 5])?, [1, 4, 2, 5]);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
+    pub fn subarray_by(&self, shape: &[usize], part: &[Range<usize>], axes: &[usize]) -> Result<Self, Fault> {
         let inside = |(&len, range): (&usize, &Range<usize>)| range.start <= range.end && range.end <= len;
         if shape.len() != part.len() || !shape.iter().zip(part).all(inside) {
             return Err(Fault::argument("part", format!("is {part:?}, but the array's shape is {shape:?}")));
+        } else if axes.len() != shape.len() || !(0..shape.len()).all(|axis| axes.contains(&axis)) {
+            return Err(Fault::argument(
+                "axes",
+                format!("is {axes:?}, but the array has {} axes", shape.len()),
+            ));
         }
-        let (mut layout, mut offset, mut stride) = (self.clone(), 0isize, self.extent());
-        for (&len, range) in shape.iter().zip(part).rev() {
-            let next_stride = fits(isize::try_from(len).ok().and_then(|len| len.checked_mul(stride)))?;
-            layout = layout.repeat_every(range.len(), stride)?;
-            offset = fits(offset.checked_add(range.start as isize * stride))?;
-            stride = next_stride;
+        let (mut strides, mut extent) = (vec![0; shape.len()], self.extent());
+        for (stride, &len) in strides.iter_mut().zip(shape).rev() {
+            (*stride, extent) =
+                (extent, fits(isize::try_from(len).ok().and_then(|len| len.checked_mul(extent)))?);
         }
-        layout.at(offset)?.resized(0, stride)
+        let (mut layout, mut offset) = (self.clone(), 0isize);
+        for &axis in axes.iter().rev() {
+            layout = layout.repeat_every(part[axis].len(), strides[axis])?;
+            offset = fits(offset.checked_add(part[axis].start as isize * strides[axis]))?;
+        }
+        layout.at(offset)?.resized(0, extent)
     }
 
     /// Each layout in turn, at its offset in bytes: the fields of a struct.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// let pair = Layout::fields([(4, Layout::of::<u16>()), (1, Layout::of::<u8>())])?;
+    /// assert_eq!(pair.pack(&[0u8, 1, 2, 3, 4, 5])?, [4, 5, 1]);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
     pub fn fields(fields: impl IntoIterator<Item = (isize, Layout)>) -> Result<Self, Fault> {
         let mut node = Node::empty();
         let (mut entries, mut bounds, mut one_run) = (Vec::new(), None, true);
@@ -166,26 +260,88 @@ impl Layout {
     }
 
     /// This layout, moved by `bytes` bytes.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// let backwards = Layout::of::<u8>().strided(3, 1, -1)?;
+    /// assert_eq!(backwards.at(5)?.pack(&[0u8, 1, 2, 3, 4, 5])?, [5, 4, 3]);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
     pub fn at(&self, bytes: isize) -> Result<Self, Fault> {
         Self::fields([(bytes, self.clone())])
     }
 
     /// The same selection, counted as starting at byte `start` with an extent of `extent` bytes.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// let column = Layout::of::<u8>().strided(2, 1, 3)?.resized(0, 1)?;
+    /// assert_eq!(column.repeat(3)?.pack(&[0u8, 1, 2, 3, 4, 5])?, [0, 3, 1, 4, 2, 5]);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
     pub fn resized(&self, start: isize, extent: isize) -> Result<Self, Fault> {
         Node { bounds: start..fits(start.checked_add(extent))?, ..self.copy() }.checked()
     }
 
     /// The bytes that this layout puts on the wire.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// assert_eq!(Layout::of::<u16>().strided(2, 1, 3)?.packed_len(), 4);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
     pub fn packed_len(&self) -> usize {
         self.0.packed
     }
 
     /// The distance in bytes from one copy to the next.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// assert_eq!(Layout::of::<u16>().strided(2, 1, 3)?.extent(), 8);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
     pub fn extent(&self) -> isize {
         self.0.bounds.end - self.0.bounds.start
     }
 
-    #[doc(hidden)]
+    /// The bytes of `elements` that this layout selects, as they would travel.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// assert_eq!(Layout::of::<u8>().at(2)?.pack(&[0u8, 1, 2, 3, 4, 5])?, [2]);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
+    pub fn pack<T: Element>(&self, elements: &[T]) -> Result<Vec<u8>, Fault> {
+        let view = View::new(elements).through(self)?;
+        let mut packed =
+            crate::element::zeroed(view.len()).ok_or(Fault::argument("layout", "is too large to pack"))?;
+        view.read(0, &mut packed);
+        Ok(packed)
+    }
+
+    /// The inverse of [`pack`](Self::pack). It fails if the layout selects a byte twice.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// let mut bytes = [0u8; 3];
+    /// Layout::of::<u8>().strided(2, 1, 2)?.unpack(&[7, 8], &mut bytes)?;
+    /// assert_eq!(bytes, [7, 0, 8]);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
+    pub fn unpack<T: Element>(&self, packed: &[u8], elements: &mut [T]) -> Result<(), Fault> {
+        let mut view = ViewMut::new(elements).through(self)?;
+        if packed.len() != view.len() {
+            return Err(Fault::argument(
+                "packed",
+                format!("has {} bytes, but the layout {}", packed.len(), view.len()),
+            ));
+        }
+        view.write(0, packed);
+        Ok(())
+    }
+
+    /// The type of what it selects, to compare with that of a message.
     pub fn signature(&self) -> Signature {
         *self.0.signature.get_or_init(|| self.0.pattern.signature())
     }
@@ -193,6 +349,16 @@ impl Layout {
     pub(crate) fn run(len: usize, pattern: Pattern, flags: bool) -> Self {
         let (bounds, reach) = (0..len as isize, 0..len as isize);
         Node { shape: Shape::Run { flags }, packed: len, pattern, bounds, reach, ..Node::empty() }.into()
+    }
+
+    /// For each byte of an element: `None` for padding, or whether it is a flag.
+    fn byte_kinds(&self, size: usize) -> Vec<Option<bool>> {
+        let mut kinds = vec![None; size];
+        self.walk(0, 0..self.0.packed, 0, &mut |runs| {
+            let starts = (0..runs.count as isize).map(|run| (runs.offset + run * runs.stride) as usize);
+            starts.for_each(|start| kinds[start..start + runs.len].fill(Some(runs.flags)));
+        });
+        kinds
     }
 
     fn copy(&self) -> Node {

@@ -42,6 +42,7 @@ impl Layout {
         self.walk(
             reach.start.wrapping_neg(),
             0..enough,
+            0,
             &mut |Runs { offset, len, count, stride, .. }| {
                 for run in 0..count as isize {
                     let start = (offset + run * stride) as usize;

@@ -61,12 +61,48 @@ impl<'a> View<'a> {
         if node.reach.start < 0 || node.reach.end as usize > bytes {
             return refuse(format!("reaches bytes {:?}, but the buffer has {bytes} bytes", node.reach));
         } else if self.layout.is_some() && node.packed > 0 && node.whole.is_none_or(|(id, _)| id != element) {
-            return refuse("must select whole elements, since the buffer's have padding or a `bool`".into());
+            return refuse(
+                "must select whole elements or `field`s, as the buffer's have padding or a `bool`".into(),
+            );
         }
         let signature = if node.packed == 0 { self.signature } else { layout.signature() };
         let unit =
             if signature == self.signature && node.packed.is_multiple_of(self.unit) { self.unit } else { 1 };
         Ok(Self { len: node.packed, layout: Some(layout.clone()), signature, unit, array: None, ..self })
+    }
+
+    /// Views the elements of an array in which `strides` lead from `first` along each axis.
+    ///
+    /// # Safety
+    ///
+    /// Each of those elements must be initialised and borrowed for `'a`.
+    pub unsafe fn strided<T: Element>(
+        first: *const T,
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Result<Self, Fault> {
+        let along = |inner: Layout, (&len, &stride): (&usize, &isize)| {
+            inner.repeat_every(len, stride.wrapping_mul(size_of::<T>() as isize))
+        };
+        let layout = shape.iter().zip(strides).rev().try_fold(T::layout(), along)?;
+        Ok(Self {
+            len: layout.packed_len(),
+            layout: Some(layout),
+            array: None,
+            ..Self::whole(first.cast_mut(), 0)
+        })
+    }
+
+    /// Counts the bytes as elements of type `T`, which they must be.
+    pub fn of<T: Element>(self) -> Result<Self, Fault> {
+        if self.len > 0 && !(self.signature.matches(T::SIGNATURE) && self.len.is_multiple_of(T::PACKED)) {
+            let (held, name) = (self.signature.amount(self.len), std::any::type_name::<T>());
+            return Err(Fault::argument(
+                "layout",
+                format!("selects {held}, and not elements of type `{name}`"),
+            ));
+        }
+        Ok(Self { signature: T::SIGNATURE, unit: T::PACKED.max(1), array: None, ..self })
     }
 
     /// Marks the bytes as being of another type.
@@ -107,13 +143,10 @@ impl<'a> View<'a> {
     /// Fills `into` with the packed bytes from `offset` on.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [u8]) {
-        let mut packed = into.as_mut_ptr();
-        self.walk(offset, into.len(), |memory, Runs { len, count, stride, .. }| {
-            // SAFETY: the runs are readable by the invariant, and their lengths add up to `into`'s.
-            unsafe {
-                copy_runs(memory, stride, packed, len as isize, len, count);
-                packed = packed.add(len * count);
-            }
+        let first = into.as_mut_ptr();
+        self.walk(offset, into.len(), |memory, Runs { packed, len, count, stride, packed_stride, .. }| {
+            // SAFETY: the runs are readable by the invariant, and their packed bytes make up `into`.
+            unsafe { copy_runs(memory, stride, first.add(packed), packed_stride as isize, len, count) }
         });
     }
 
@@ -128,8 +161,8 @@ impl<'a> View<'a> {
         let mut visit = |runs: Runs| visit(self.origin.wrapping_offset(runs.offset), runs);
         match &self.layout {
             _ if len == 0 => {}
-            None => visit(Runs { offset: offset as isize, len, count: 1, stride: 0, flags: false }),
-            Some(layout) => layout.walk_copies(0, layout.extent(), offset..offset + len, &mut visit),
+            None => visit(Runs::one(offset as isize, 0, len, false)),
+            Some(layout) => layout.walk_copies(0, layout.extent(), offset..offset + len, 0, &mut visit),
         }
     }
 }
@@ -154,6 +187,25 @@ impl<'a> ViewMut<'a> {
         }
     }
 
+    /// As [`View::strided`].
+    ///
+    /// # Safety
+    ///
+    /// Each of those elements must be initialised and borrowed exclusively for `'a`.
+    pub unsafe fn strided<T: Element>(
+        first: *mut T,
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Result<Self, Fault> {
+        // SAFETY: the caller's promise.
+        Ok(Self(unsafe { View::strided(first, shape, strides) }?, PhantomData))
+    }
+
+    /// As [`View::of`].
+    pub fn of<T: Element>(self) -> Result<Self, Fault> {
+        Ok(Self(self.0.of::<T>()?, PhantomData))
+    }
+
     /// Marks the bytes as being of another type.
     pub fn signed(self, signature: Signature) -> Self {
         Self(self.0.signed(signature), PhantomData)
@@ -162,19 +214,21 @@ impl<'a> ViewMut<'a> {
     /// Stores `bytes` as the packed bytes from `offset` on.
     #[inline]
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
-        let mut packed = bytes.as_ptr();
-        self.0.walk(offset, bytes.len(), |memory, Runs { len, count, stride, flags, .. }| {
-            // SAFETY: the runs are borrowed exclusively, and their lengths add up to `bytes`'s. A
-            // type that is not plain is reached only through its own layout, which marks its flags.
-            unsafe {
-                copy_runs(packed, len as isize, memory, stride, len, count);
-                packed = packed.add(len * count);
-                for run in (0..count as isize).take_while(|_| flags) {
-                    let run = &mut *ptr::slice_from_raw_parts_mut(memory.offset(run * stride), len);
-                    run.iter_mut().for_each(|flag| *flag = (*flag).min(1));
+        self.0.walk(
+            offset,
+            bytes.len(),
+            |memory, Runs { packed, len, count, stride, packed_stride, flags, .. }| {
+                // SAFETY: the runs are borrowed exclusively, and their packed bytes make up `bytes`. A
+                // type that is not plain is reached only through its own layout, which marks its flags.
+                unsafe {
+                    copy_runs(bytes.as_ptr().add(packed), packed_stride as isize, memory, stride, len, count);
+                    for run in (0..count as isize).take_while(|_| flags) {
+                        let run = &mut *ptr::slice_from_raw_parts_mut(memory.offset(run * stride), len);
+                        run.iter_mut().for_each(|flag| *flag = (*flag).min(1));
+                    }
                 }
-            }
-        });
+            },
+        );
     }
 }
 

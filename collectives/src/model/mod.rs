@@ -44,7 +44,15 @@ impl Experiment<'_> {
     /// If the ranks' contracts differ, a rank waits for ever, or a message is left unread.
     pub fn run(&self, buffers: &mut [ByteBuffers]) -> Result<Outcome, Fault> {
         let ranks = buffers.len();
-        let context = |rank| Context { rank, ranks, map: self.map, forced: &self.forced };
+        let context = |rank| Context {
+            rank,
+            ranks,
+            remote: 0,
+            is_second: false,
+            neighbors: None,
+            map: self.map,
+            forced: &self.forced,
+        };
         let mut network = Network::new(ranks, self.map);
         let mut collectives: Vec<_> = (0..ranks).map(|_| Collective::default()).collect();
         let mut ends = vec![None; ranks];

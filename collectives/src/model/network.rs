@@ -145,9 +145,9 @@ impl Exchange for Port<'_, '_> {
         Ok(self.network.hosts[self.rank].heard)
     }
 
-    fn peek(&mut self, from: usize) -> Result<Option<usize>, Fault> {
-        let message = self.network.message(from, self.rank, 0);
-        Ok(self.arrival(Handle(message as u64))?.map(|arrival| arrival.len))
+    fn peek(&mut self, from: usize, tag: u32) -> Result<Option<Arrival>, Fault> {
+        let message = self.network.message(from, self.rank, tag);
+        self.arrival(Handle(message as u64))
     }
 
     fn write(

@@ -54,6 +54,7 @@ macro_rules! reduce {
         impl Reduce<$kind> for $name {
             const NAME: &'static str = stringify!($name);
             const REORDER: bool = $reorder;
+            const BUILT_IN: bool = true;
 
             #[inline]
             fn combine(&self, $a: $kind, $b: $kind) -> $kind {
@@ -128,6 +129,24 @@ macro_rules! floats {
 }
 
 floats!(f32, f64);
+#[cfg(feature = "half")]
+floats!(half::f16, half::bf16);
+
+#[cfg(feature = "num-complex")]
+macro_rules! complex {
+    ($($part:ty),*) => {$(
+        reduce!(num_complex::Complex<$part>, reorder: false, |a, b| {
+            Sum => num_complex::Complex::new(Sum.combine(a.re, b.re), Sum.combine(a.im, b.im)),
+            Prod => num_complex::Complex::new(
+                Sum.combine(a.re * b.re, -(a.im * b.im)),
+                Sum.combine(a.re * b.im, a.im * b.re),
+            ),
+        });
+    )*};
+}
+
+#[cfg(feature = "num-complex")]
+complex!(f32, f64);
 
 #[cfg(test)]
 mod tests {

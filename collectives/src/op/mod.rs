@@ -13,12 +13,32 @@ pub use builtin::{And, BitAnd, BitOr, BitXor, Located, Max, MaxLoc, Min, MinLoc,
 use crate::element::{Element, Signature};
 
 /// An associative way to combine two values of type `T`.
+///
+/// ```
+/// # use rankwise_collectives::op::{AnyOrder, Located, MinLoc, Reduce, Sum};
+/// struct Hypot;
+///
+/// impl Reduce<f64> for Hypot {
+///     const NAME: &'static str = "Hypot";
+///
+///     fn combine(&self, left: f64, right: f64) -> f64 {
+///         left.hypot(right)
+///     }
+/// }
+///
+/// assert_eq!((AnyOrder(Hypot).combine(3.0, 4.0), Sum.combine(3, 4)), (5.0, 7));
+/// assert_eq!(MinLoc.combine(Located { value: 9, index: 0 }, Located { value: 2, index: 1 }).index, 1);
+/// ```
 pub trait Reduce<T>: Send + Sync {
     /// The name that ranks compare, to catch calls with different operators.
     const NAME: &'static str;
 
     /// Whether operands may combine in any order and bracketing, which admits more algorithms.
     const REORDER: bool = false;
+
+    /// Whether it is known to be quick.
+    #[doc(hidden)]
+    const BUILT_IN: bool = false;
 
     /// Combines the value from lower ranks with the value from higher ranks.
     fn combine(&self, left: T, right: T) -> T;
@@ -46,6 +66,7 @@ pub struct AnyOrder<O>(pub O);
 impl<T, O: Reduce<T>> Reduce<T> for AnyOrder<O> {
     const NAME: &'static str = O::NAME;
     const REORDER: bool = true;
+    const BUILT_IN: bool = O::BUILT_IN;
 
     #[inline]
     fn combine(&self, left: T, right: T) -> T {
@@ -58,7 +79,7 @@ impl<T, O: Reduce<T>> Reduce<T> for AnyOrder<O> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Traits {
     name: u16,
-    /// The packed size of one operand.
+    /// The packed size of one operand; 0 if this names a call and not an operator.
     pub unit: usize,
     pub reorder: bool,
 }
@@ -71,9 +92,20 @@ impl Traits {
 
 impl std::fmt::Display for Traits {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let names = builtin::NAMES.iter().chain(&["a closure"]);
-        match names.into_iter().find(|name| hash_name(name) == self.name) {
+        let others = [
+            "a closure",
+            "duplicate",
+            "split",
+            "create",
+            "cartesian",
+            "graph",
+            "between",
+            "connect",
+            "merge",
+        ];
+        match builtin::NAMES.iter().chain(&others).find(|name| hash_name(name) == self.name) {
             Some(name) => f.write_str(name),
+            None if self.unit == 0 => write!(f, "custom collective #{:04x}", self.name),
             None => write!(f, "operator #{:04x}", self.name),
         }
     }

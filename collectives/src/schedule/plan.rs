@@ -167,7 +167,17 @@ impl Plan {
     /// Each operand comes with the ranks that it sums. They must be in order and form one subtree.
     /// The subtrees are the aligned blocks whose length is a power of two, cut off at the last rank.
     pub fn fold_tree(&mut self, operands: impl IntoIterator<Item = (Range<usize>, Operand)>, into: Place) {
-        let (ranks, mut stack) = (self.ranks, std::mem::take(&mut self.subtrees));
+        self.fold_tree_of(self.ranks, operands, into);
+    }
+
+    /// [`fold_tree`](Self::fold_tree) for another group, of this many ranks.
+    pub fn fold_tree_of(
+        &mut self,
+        ranks: usize,
+        operands: impl IntoIterator<Item = (Range<usize>, Operand)>,
+        into: Place,
+    ) {
+        let mut stack = std::mem::take(&mut self.subtrees);
         stack.clear();
         let terms = operands.into_iter().map(|(mut right, operand)| {
             let mut merges = 0;

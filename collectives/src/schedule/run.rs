@@ -8,6 +8,7 @@ use crate::{
     Exchange, Fault, Handle, Outgoing,
     layout::{View, ViewMut},
     op::Operator,
+    roles::in_own_group,
 };
 
 /// The most that one step moves before the others get a turn.
@@ -163,7 +164,8 @@ impl<E: Exchange> Tools<'_, E> {
     fn available(&mut self, message: usize) -> Result<Option<usize>, E::Error> {
         let Some(arrival) = self.exchange.arrival(self.messages[message])? else { return Ok(None) };
         let expected = &self.plan.expected[message];
-        let (from, room, signature) = (expected.from, expected.len, expected.signature);
+        let (from, room, signature) =
+            (in_own_group(expected.from, self.plan.ranks()), expected.len, expected.signature);
         Fault::check_type(from, arrival.len, arrival.signature, signature)?;
         if arrival.len != room {
             return Err(Fault::Length { from, sent: arrival.len, room, signature }.into());

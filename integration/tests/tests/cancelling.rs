@@ -203,3 +203,49 @@ fn an_operator_that_panics_in_the_background_is_an_error() {
     });
     assert_error(outcome, &["rank 0"]);
 }
+
+#[test]
+fn an_empty_message_without_credit_counts_only_once_its_send_ends() {
+    job_with(Settings::default().budget(0), 2, async |mut world| {
+        let early = (world.rank() == 1).then(|| world.recv::<Vec<u8>>(0, 0).start());
+        if world.rank() == 0 {
+            let mut empty = pin!(world.send_synchronous(1, 0, [0u8; 0]));
+            assert!(poll!(&mut empty).is_pending());
+            sleep(MOMENT * 50).await;
+        }
+        match early {
+            Some(early) => assert_eq!(early.await?.0, [42]),
+            None => _ = world.send(1, 0, [42u8]).await?,
+        }
+        // So many use up the credit.
+        let barriers: Vec<_> = (0..300).map(|_| world.barrier().start()).collect();
+        futures::future::try_join_all(barriers).await.map(drop)
+    });
+}
+
+#[test]
+fn a_rank_that_leaves_with_a_started_collective_open_is_not_waited_for() {
+    let outcome = try_job(Settings::default(), 2, async |mut world| {
+        if world.rank() == 0 {
+            drop(world.allreduce(1, Sum).start());
+        } else {
+            assert_eq!(world.recv::<u8>(0, 0).await.unwrap_err().cause(), &Cause::PeerLeft { rank: 0 });
+        }
+        Ok(())
+    });
+    assert_error(outcome, &["allreduce failed on rank 0", "rank 1 has shut down"]);
+}
+
+#[test]
+fn run_gives_a_ranks_own_error_and_not_what_its_dropped_collective_caused() {
+    let outcome = try_job(Settings::default(), 3, async |mut world| {
+        let sum = world.allreduce(1, Sum);
+        if world.rank() == 0 {
+            drop(sum);
+            sleep(MOMENT * 50).await;
+            return world.send(9, 0, 0).await;
+        }
+        sum.await
+    });
+    assert_error(outcome, &["`to` is 9"]);
+}

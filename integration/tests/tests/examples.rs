@@ -47,3 +47,23 @@ fn sort_names_a_missing_file() {
     assert_eq!(ended.status, Some(1));
     assert_holds(&ended.errors, &["cannot read nowhere.txt", "rank 0"]);
 }
+
+#[test]
+fn the_examples_that_check_themselves_pass() {
+    for (example, said) in
+        [("transpose", "is right"), ("layer", "allreduce #"), ("work_queue", "20 requests")]
+    {
+        let example = format!("examples/{example}");
+        assert_holds(&finish(&mut Command::new(program(&example))).success(), &[said]);
+        assert_holds(&finish(&mut launched("3", &example)).success(), &[said]);
+    }
+}
+
+#[test]
+fn heat_gives_the_same_bits_on_1_to_9_ranks() {
+    let alone = finish(&mut Command::new(program("examples/heat"))).success();
+    assert_holds(&alone, &["same bits"]);
+    for ranks in 1..=9 {
+        assert_eq!(finish(&mut launched(&ranks.to_string(), "examples/heat")).success(), alone);
+    }
+}

@@ -74,3 +74,23 @@ fn u1_a_started_allreduce_hides_behind_computation() {
         Ok(())
     });
 }
+
+#[test]
+fn operators_that_block_hold_up_neither_start_nor_other_operations() {
+    job_with(Settings::default(), 2, async |mut world| {
+        let gate = std::sync::Arc::new(std::sync::RwLock::new(()));
+        let closed = gate.write().unwrap();
+        thread::sleep(Duration::from_millis(100) * world.rank() as u32);
+        let blocked = [(); 20].map(|()| {
+            let gate = gate.clone();
+            world.allreduce_with(1u8, move |a, b| (drop(gate.read()), a + b).1).start()
+        });
+        let plain = world.allreduce(vec![1u8; 1 << 20], Sum).start();
+        while !plain.test() {
+            thread::sleep(Duration::from_millis(1));
+        }
+        drop(closed);
+        assert!(blocked.into_iter().all(|sum| sum.wait() == Ok(2)));
+        Ok(())
+    });
+}

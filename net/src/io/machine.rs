@@ -1,11 +1,25 @@
-//! Tells which processes share processors.
+//! Tells which processes share processors, and which share a host.
+
+use std::fs;
 
 use crate::identity::fingerprint;
 
 /// A number that is the same throughout one running kernel, containers included.
-///
-/// Where the system does not say, it is one number for all, which errs towards "crowded".
 pub(crate) fn machine() -> u64 {
-    let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    u64::from_le_bytes(*fingerprint(&boot).first_chunk().expect("a hash has eight bytes"))
+    number(&fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| addresses()))
+}
+
+/// A number that is the same for the processes of one machine that have the same network stack.
+pub(crate) fn host() -> u64 {
+    let stack = fs::read_link("/proc/self/ns/net").unwrap_or_default();
+    machine() ^ number(stack.as_os_str().as_encoded_bytes())
+}
+
+/// What tells machines apart on systems other than Linux.
+fn addresses() -> Vec<u8> {
+    format!("{:?}", if_addrs::get_if_addrs().unwrap_or_default()).into()
+}
+
+fn number(bytes: &[u8]) -> u64 {
+    u64::from_le_bytes(*fingerprint(bytes).first_chunk().expect("a hash has eight bytes"))
 }

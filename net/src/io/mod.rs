@@ -4,7 +4,7 @@ mod machine;
 mod readiness;
 mod socket;
 
-pub(crate) use machine::machine;
+pub(crate) use machine::{host, machine};
 pub use readiness::Readiness;
 pub use socket::{Reach, Socket};
 

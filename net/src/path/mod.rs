@@ -147,7 +147,10 @@ impl Paths {
             self.ask(now, peer, route.remote, &[path.mtu]);
             return None;
         }
-        self.end_search(peer);
+        // The higher number keeps asking until it is dialled, so that it notices if that never happens.
+        if self.me < peer {
+            self.end_search(peer);
+        }
         Some((peer, path))
     }
 

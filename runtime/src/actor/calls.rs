@@ -1,17 +1,35 @@
 //! Collective calls: their numbers, their contracts, and how a failure reaches every rank.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use rankwise_collectives::Contract;
 
 use super::{Actor, CallKey, CommId, MessageKey, Space, TaskKey, wire::Frame};
 use crate::{Cause, comm::Group};
 
+/// Counts are remembered for this many communicators after they are gone.
+const REMEMBERED: usize = 1024;
+
+/// How long a communicator lasts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Life {
+    /// It can be opened again by its name, so its count of calls is kept.
+    #[default]
+    Named,
+    /// It is forgotten with its last use.
+    Made,
+    /// That too, and it belongs to one collective, which may go on while its rank shuts down.
+    Private,
+}
+
 /// A communicator. Other ranks may speak of one before this rank has opened it.
 #[derive(Debug, Default)]
 pub(super) struct Comm {
     name: String,
-    group: Option<Arc<Group>>,
+    group: Option<Group>,
+    pub life: Life,
+    /// The contexts that refer to it.
+    users: usize,
     is_open: bool,
     /// The collectives called so far.
     pub called: u64,
@@ -48,14 +66,41 @@ impl Comm {
 
 impl Actor {
     /// Opens a communicator, unless it is open already. One that was open before counts on.
-    pub fn open_comm(&mut self, id: CommId, name: &str, group: Arc<Group>) -> bool {
-        let comm = self.comms.entry(id).or_default();
-        (comm.name, comm.group) = (super::short(name).into(), Some(group));
-        !std::mem::replace(&mut comm.is_open, true)
+    pub fn open_comm(&mut self, id: CommId, name: &str, group: Group, life: Life) -> bool {
+        let comm = self.comm(id);
+        if std::mem::replace(&mut comm.is_open, true) {
+            return false;
+        }
+        (comm.name, comm.group, comm.life, comm.users) = (name.into(), Some(group), life, comm.users + 1);
+        true
     }
 
+    pub fn rename_comm(&mut self, id: CommId, name: &str) {
+        self.comm(id).name = name.into();
+    }
+
+    /// Notes that the communicator's owner is gone. Its operations may not be.
     pub fn close_comm(&mut self, id: CommId) {
         self.comm(id).is_open = false;
+    }
+
+    /// Notes that one opening of the communicator is no longer in use at all.
+    pub fn release_comm(&mut self, id: CommId) {
+        let comm = self.comm(id);
+        comm.users -= 1;
+        if comm.users > 0 || comm.life == Life::Named {
+            return;
+        }
+        let count = comm.called;
+        self.comms.remove(&id);
+        for message in self.matcher.messages_in(Space { comm: id, call: None }).collect::<Vec<_>>() {
+            self.discard(message);
+        }
+        if count > 0 {
+            self.has_forgotten |=
+                self.former_comms.len() == REMEMBERED && self.former_comms.pop_front().is_some();
+            self.former_comms.push_back((id, count));
+        }
     }
 
     /// Gives a collective its number.
@@ -63,9 +108,9 @@ impl Actor {
         let comm = self.comm(id);
         let number = comm.called;
         comm.called += 1;
-        let failure = comm.failure(number).cloned();
-        let failure =
-            failure.or_else(|| self.check_running().and_then(|()| self.check_members(id, number)).err());
+        let (failure, private) = (comm.failure(number).cloned(), comm.life == Life::Private);
+        let failure = failure
+            .or_else(|| self.check_running(private).and_then(|()| self.check_members(id, number)).err());
         let key = self.calls.insert(Call { comm: id, number, task, contract: None, heard: None, failure });
         let space = Space { comm: id, call: Some(number) };
         self.open_calls.insert(space, key);
@@ -73,7 +118,7 @@ impl Actor {
     }
 
     pub fn check_call(&self, call: CallKey) -> Result<(), Cause> {
-        self.calls[call].failure.clone().map_or(Ok(()), Err)
+        self.calls.get(call).and_then(|call| call.failure.clone()).map_or(Ok(()), Err)
     }
 
     /// Sets a call's contract, and holds the messages that came before against it.
@@ -97,26 +142,26 @@ impl Actor {
 
     /// Ends a call. If it fails here and the others may not know, they are told.
     pub fn close_call(&mut self, key: CallKey, outcome: Option<Result<(), &Cause>>) {
-        let Call { comm, number, contract, failure, .. } = self.calls.remove(key).expect("a call ends once");
+        let Call { comm, number, contract, .. } = self.calls.remove(key).expect("a call ends once");
         let space = Space { comm, call: Some(number) };
         self.open_calls.remove(&space);
         self.comm(comm).latest = contract.map(|contract| (number, contract));
         let rank = self.me;
         match outcome {
             Some(Ok(())) => return,
-            Some(Err(_)) if failure.is_some() => {}
+            Some(Err(_)) if self.comms[&comm].failure(number).is_some() => {}
             Some(Err(Cause::Invalid(fault))) => {
                 self.abort(comm, number, false, Cause::Refused { rank, fault: fault.clone() })
             }
-            Some(Err(cause)) => self.abort(comm, number, true, cause.clone()),
+            Some(Err(cause)) => {
+                let in_step = matches!(cause, Cause::Refused { .. } | Cause::Serde(_));
+                self.abort(comm, number, !in_step, cause.clone());
+            }
             None => {
                 let communicator = self.comm(comm).name.clone();
                 self.abort(comm, number, true, Cause::Cancelled { communicator, number, rank });
             }
         }
-        let comm = self.comm(comm);
-        let unrecorded = failure.filter(|_| comm.failure(number).is_none());
-        comm.failed.extend(unrecorded.map(|cause| (number, cause)));
         for message in self.matcher.messages_in(space).collect::<Vec<_>>() {
             self.discard(message);
         }
@@ -148,6 +193,13 @@ impl Actor {
         let cause = self.comms[&space.comm].mismatch(number, [(self.me, ours), (from, theirs)]);
         self.abort(space.comm, number, true, cause);
         false
+    }
+
+    /// Fails all calls on a private communicator, on this rank alone.
+    pub fn fail_private_calls(&mut self, id: CommId, cause: &Cause) {
+        if self.comms.contains_key(&id) {
+            self.fail_calls(id, 0, true, cause);
+        }
     }
 
     /// Fails one call, or with `onward` all from that one on.
@@ -184,15 +236,19 @@ impl Actor {
     fn abort(&mut self, comm: CommId, call: u64, onward: bool, cause: Cause) {
         self.fail_calls(comm, call, onward, &cause);
         let frame = Frame::Abort { comm, call, onward, cause: Box::new(cause) };
-        let members = self.comms[&comm].group.iter().flat_map(|group| group.peers());
+        let members = self.comms[&comm].group.iter().flat_map(Group::members);
         self.replies.extend(members.filter(|&peer| peer != self.me).map(|peer| (peer, frame.clone())));
     }
 
     /// Checks that no member of the communicator is known never to make this call.
     fn check_members(&self, id: CommId, number: u64) -> Result<(), Cause> {
+        let private = self.comms[&id].life == Life::Private;
         let is_member =
             |&&peer: &&usize| self.comms[&id].group.as_ref().is_some_and(|group| group.contains(peer));
-        self.absent.iter().filter(is_member).try_for_each(|&peer| self.check_calling(peer, id, number))
+        self.absent
+            .iter()
+            .filter(is_member)
+            .try_for_each(|&peer| self.check_calling(peer, id, number, private))
     }
 
     fn comm(&mut self, id: CommId) -> &mut Comm {

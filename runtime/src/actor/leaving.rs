@@ -20,6 +20,7 @@ const LEAST_LINGER: Duration = Duration::from_secs(3);
 pub(super) struct Presence {
     closing: bool,
     called: FxHashMap<CommId, u64>,
+    pub has_forgotten: bool,
     said_goodbye: bool,
     /// Why it failed or was lost.
     failure: Option<String>,
@@ -39,9 +40,19 @@ pub(super) struct Leaving {
 }
 
 impl Actor {
-    /// Fails once this rank has begun to leave.
-    pub fn check_running(&self) -> Result<(), Cause> {
-        if self.leaving.is_some() { Err(Cause::ShutDown) } else { Ok(()) }
+    /// Fails once this rank has begun to leave; for what is `private` to a collective, once it has left.
+    pub fn check_running(&self, private: bool) -> Result<(), Cause> {
+        let stopped = self.leaving.as_ref().is_some_and(|leaving| leaving.said_goodbye || !private);
+        if stopped { Err(Cause::ShutDown) } else { Ok(()) }
+    }
+
+    /// Fails if the peer starts no more sends, of those that are `private` to a collective or the others.
+    pub fn check_sending(&self, peer: usize, private: bool) -> Result<(), Cause> {
+        if self.peers[peer].presence.closing && !private {
+            Err(self.absence(peer))
+        } else {
+            self.check_speaking(peer)
+        }
     }
 
     /// Fails if no further message can come from the peer.
@@ -56,17 +67,20 @@ impl Actor {
     }
 
     /// Fails if a member has failed, or all others have left: whoever was to send may be among them.
-    pub fn check_any_speaking(&self, group: &Group) -> Result<(), Cause> {
-        let silent =
-            || self.absent.iter().copied().filter(|&p| group.contains(p) && self.check_speaking(p).is_err());
+    pub fn check_any_sending(&self, group: &Group, private: bool) -> Result<(), Cause> {
+        let is_silent = |&peer: &usize| group.contains(peer) && self.check_sending(peer, private).is_err();
+        let (silent, others) = (
+            || self.absent.iter().copied().filter(is_silent),
+            group.len() - usize::from(group.contains(self.me)),
+        );
         let failed = silent().find(|&peer| self.peers[peer].presence.failure.is_some());
-        let all_left = silent().next_back().filter(|_| silent().count() == group.len() - 1);
+        let all_left = silent().next_back().filter(|_| silent().count() == others);
         failed.or(all_left).map_or(Ok(()), |peer| Err(self.absence(peer)))
     }
 
-    /// Whether some peer has failed.
+    /// Whether some peer has failed, or has made a collective fail.
     pub fn saw_failure(&self) -> bool {
-        self.peers.iter().any(|peer| peer.presence.failure.is_some())
+        self.saw_abort || self.peers.iter().any(|peer| peer.presence.failure.is_some())
     }
 
     /// Tells every peer that this rank starts no more operations.
@@ -134,27 +148,34 @@ impl Actor {
 
     /// Fails if nothing more reaches the peer.
     pub(super) fn check_listening(&self, peer: usize) -> Result<(), Cause> {
-        if self.leaving.as_ref().is_some_and(|leaving| leaving.said_goodbye) {
-            return Err(Cause::ShutDown);
-        }
-        self.check_speaking(peer)
+        self.check_running(true).and_then(|()| self.check_speaking(peer))
     }
 
     /// Fails if the peer starts no more receives.
     pub(super) fn check_receiving(&self, peer: usize) -> Result<(), Cause> {
         match peer {
-            _ if peer == self.me => self.check_running(),
+            _ if peer == self.me => self.check_running(false),
             _ if self.peers[peer].presence.closing => Err(self.absence(peer)),
             _ => Ok(()),
         }
     }
 
     /// Fails if the peer will never make that collective call, or may not see it through.
-    pub(super) fn check_calling(&self, peer: usize, comm: CommId, number: u64) -> Result<(), Cause> {
+    pub(super) fn check_calling(
+        &self,
+        peer: usize,
+        comm: CommId,
+        number: u64,
+        private: bool,
+    ) -> Result<(), Cause> {
         let presence = &self.peers[peer].presence;
-        let counted = presence.said_goodbye || (presence.closing && !presence.ended);
-        let made_it = counted && presence.called.get(&comm).is_some_and(|&count| number < count);
-        if made_it { Ok(()) } else { Err(self.absence(peer)) }
+        let made_it = presence.called.get(&comm).map_or(presence.has_forgotten, |&count| number < count);
+        let may_have = match presence {
+            Presence { said_goodbye: true, .. } => made_it,
+            Presence { ended: true, .. } => false,
+            _ => made_it || private,
+        };
+        if may_have { Ok(()) } else { Err(self.absence(peer)) }
     }
 
     pub(super) fn on_called(&mut self, peer: usize, comm: CommId, count: u64) {
@@ -185,14 +206,21 @@ impl Actor {
                 Ending::Lost(reason) => reason,
             });
         }
+        self.discard_partial(peer);
         self.on_absence(peer);
     }
 
     /// Sends every peer this rank's counts of collectives, and then `frame`.
     fn announce(&mut self, frame: &Frame) {
         for peer in (0..self.peers.len()).filter(|&peer| peer != self.me) {
-            let counts = self.comms.iter().map(|(&comm, state)| Frame::Called { comm, count: state.called });
-            self.replies.extend(counts.chain([frame.clone()]).map(|frame| (peer, frame)));
+            let counts = self
+                .comms
+                .iter()
+                .map(|(&comm, state)| (comm, state.called))
+                .chain(self.former_comms.iter().copied());
+            let counts = counts.map(|(comm, count)| Frame::Called { comm, count });
+            let frames = counts.chain(self.has_forgotten.then_some(Frame::Forgot)).chain([frame.clone()]);
+            self.replies.extend(frames.map(|frame| (peer, frame)));
         }
     }
 

@@ -13,8 +13,9 @@ mod sending;
 mod tasks;
 mod wire;
 
-use std::time::Instant;
+use std::{collections::VecDeque, time::Instant};
 
+pub(crate) use calls::Life;
 use credit::Credit;
 use leaving::{Leaving, Presence};
 use matching::Matcher;
@@ -63,6 +64,11 @@ pub(crate) struct Actor {
     streams: FxHashMap<(usize, u64), receiving::Stream>,
     sends: FxHashMap<u64, sending::Send>,
     comms: FxHashMap<CommId, calls::Comm>,
+    /// The latest communicators to be forgotten, each with its count of calls.
+    former_comms: VecDeque<(CommId, u64)>,
+    has_forgotten: bool,
+    /// Whether another rank has failed a collective.
+    saw_abort: bool,
     calls: SlotMap<CallKey, calls::Call>,
     open_calls: FxHashMap<Space, CallKey>,
     /// The peers that are no longer simply present.
@@ -144,7 +150,15 @@ impl Actor {
                     self.tasks.wake_watchers();
                 }
             }
-            Frame::Abort { comm, call, onward, cause } => self.fail_calls(comm, call, onward, &cause),
+            Frame::Abort { comm, call, onward, cause } => {
+                self.saw_abort = true;
+                // A communicator that is gone stays gone.
+                if self.former_comms.iter().all(|&(former, _)| former != comm) {
+                    self.fail_calls(comm, call, onward, &cause);
+                }
+            }
+            Frame::Committed { id } => self.on_committed(peer, id),
+            Frame::Forgot => self.peers[peer].presence.has_forgotten = true,
             Frame::Called { comm, count } => self.on_called(peer, comm, count),
             Frame::Closing => self.on_closing(peer),
             Frame::Goodbye { failure } => self.on_goodbye(peer, failure),

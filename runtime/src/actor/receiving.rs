@@ -26,6 +26,8 @@ pub(super) struct Message {
     cost: usize,
     receive: Option<ReceiveKey>,
     returned: bool,
+    /// It has no last byte to wait for, but its send may still be cancelled.
+    uncommitted: bool,
 }
 
 #[derive(Debug)]
@@ -68,6 +70,10 @@ impl Message {
         self.address.from.expect("a message has a sender") as usize
     }
 
+    fn is_whole(&self) -> bool {
+        self.arrived == self.len && !self.uncommitted
+    }
+
     fn new(peer: usize, envelope: Envelope, len: usize, cost: usize, payload: Payload) -> Self {
         let Envelope { space, tag, signature, contract } = envelope;
         Self {
@@ -84,6 +90,7 @@ impl Message {
             cost,
             receive: None,
             returned: false,
+            uncommitted: false,
         }
     }
 }
@@ -99,7 +106,10 @@ impl Actor {
 
     /// The message that a receive has matched. If the sender withdraws it, that becomes another.
     pub fn matched(&self, receive: ReceiveKey) -> Option<Matched> {
-        self.receives[receive].message.map(|key| self.describe(key))
+        self.receives[receive]
+            .message
+            .filter(|&key| !self.messages[key].uncommitted)
+            .map(|key| self.describe(key))
     }
 
     /// The oldest unmatched message that fits the pattern.
@@ -130,7 +140,11 @@ impl Actor {
             (message.read, message.returned) = (0, true);
         }
         message.receive = None;
-        self.offer_message(key);
+        if message.is_whole() || !self.peers[message.from()].presence.ended {
+            self.offer_message(key)
+        } else {
+            self.discard(key)
+        }
     }
 
     pub(super) fn on_inline(
@@ -159,7 +173,7 @@ impl Actor {
         let held_at = (prepaid != Some(len)).then_some(prepaid.unwrap_or(0));
         let early = self.streams.remove(&(peer, id));
         let message = Message::new(peer, envelope, len, cost, Payload::Chunks(VecDeque::new()));
-        self.admit(Message { stream: Some(id), held_at, ..message })?;
+        self.admit(Message { stream: Some(id), held_at, uncommitted: len == 0, ..message })?;
         let Some(Stream::Early(mut chunks)) = early else { return Ok(()) };
         self.peers[peer].early -= total(&chunks);
         self.on_bulk(peer, id, &mut chunks)
@@ -193,9 +207,30 @@ impl Actor {
         }
     }
 
+    pub(super) fn on_committed(&mut self, peer: usize, id: u64) {
+        let Some(&Stream::Of(key)) = self.streams.get(&(peer, id)) else { return };
+        self.messages[key].uncommitted = false;
+        self.messages[key].receive.inspect(|&receive| self.tasks.wake(self.receives[receive].task));
+    }
+
+    /// Drops the unmatched messages that a lost peer can no longer complete.
+    pub(super) fn discard_partial(&mut self, peer: usize) {
+        let is_partial =
+            |message: &Message| message.from() == peer && message.receive.is_none() && !message.is_whole();
+        for key in self
+            .messages
+            .iter()
+            .filter(|(_, message)| is_partial(message))
+            .map(|(key, _)| key)
+            .collect::<Vec<_>>()
+        {
+            self.discard(key);
+        }
+    }
+
     pub(super) fn on_withdrawn(&mut self, peer: usize, id: u64) {
         let Some(&Stream::Of(key)) = self.streams.get(&(peer, id)) else { return };
-        if self.messages[key].address.space.call.is_some() {
+        if self.messages[key].address.space.call.is_some() || self.messages[key].is_whole() {
             return;
         }
         let receive = self.messages[key].receive;
@@ -239,7 +274,10 @@ impl Actor {
                 self.matcher.remove_receive(self.receives[receive].pattern, self.receives[receive].age);
                 self.pair(receive, key);
             }
-            None => self.matcher.add_message(address, age, key),
+            None => {
+                self.matcher.add_message(address, age, key);
+                self.tasks.wake_watchers();
+            }
         }
     }
 

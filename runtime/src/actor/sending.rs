@@ -18,6 +18,10 @@ pub(crate) struct Sending {
     pub envelope: Envelope,
     pub len: usize,
     pub task: TaskKey,
+    /// Whether it may end only once it is matched.
+    pub synchronous: bool,
+    /// Whether it is part of a collective, whose receive may still be started during a shutdown.
+    pub private: bool,
     /// Its bulk stream, from the first write until the last.
     pub id: Option<u64>,
 }
@@ -45,7 +49,8 @@ impl Actor {
         let id = match message.id {
             Some(id) => id,
             None => {
-                let prepaid = self.peers[to].credit.prepay(len);
+                let unmatched = len.checked_sub(message.synchronous.into());
+                let prepaid = unmatched.and_then(|len| self.peers[to].credit.prepay(len));
                 if prepaid == Some(len) && ready == len && len <= MAX_INLINE {
                     Frame::send_inline(envelope, peers, to, len, fill);
                     return Ok(Some(len));
@@ -60,7 +65,7 @@ impl Actor {
         let room = send.allowed.map_or(0, |allowed| (allowed - send.written).min(peers.bulk_room(to, id)));
         let taken = ready.min(room);
         if taken == 0 && (len > 0 || send.allowed.is_none()) {
-            if envelope.space.call.is_none() && send.allowed.is_none_or(|allowed| allowed < len) {
+            if !message.private && send.allowed.is_none_or(|allowed| allowed < len) {
                 self.check_receiving(to)?;
             }
             return Ok(None);
@@ -69,6 +74,8 @@ impl Actor {
         let last = send.written == len;
         if taken > 0 {
             peers.send_bulk(to, id, taken, last, fill);
+        } else {
+            Frame::Committed { id }.send(peers, to);
         }
         if last {
             self.sends.remove(&id);

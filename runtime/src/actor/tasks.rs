@@ -10,7 +10,7 @@ use super::TaskKey;
 #[derive(Debug, Default)]
 pub(crate) struct Tasks {
     wakers: SlotMap<TaskKey, Option<Waker>>,
-    /// Tasks that wait for the rank to be connected, idle or gone.
+    /// Tasks that wait for an unmatched message, or for the rank to be connected, idle or gone.
     watchers: Vec<TaskKey>,
     /// A waker may run any code, even when it is dropped, so none is used under the rank's lock.
     due: SmallVec<[Waker; 2]>,
@@ -23,6 +23,7 @@ impl Tasks {
 
     pub fn remove(&mut self, task: TaskKey) {
         self.due.extend(self.wakers.remove(task).flatten());
+        self.watchers.retain(|&watcher| watcher != task);
     }
 
     /// Sets the waker for the task's next news, and returns the one before.
@@ -41,7 +42,6 @@ impl Tasks {
     }
 
     pub fn add_watcher(&mut self) -> TaskKey {
-        self.watchers.retain(|&task| self.wakers.contains_key(task));
         let task = self.add();
         self.watchers.push(task);
         task

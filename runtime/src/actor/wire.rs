@@ -39,6 +39,8 @@ pub(super) enum Frame {
     Streamed { envelope: Envelope, id: u64, len: usize, prepaid: Option<usize> },
     /// A receive has matched that message.
     Matched { id: u64 },
+    /// That message is empty and was not paid for, and its send has now ended.
+    Committed { id: u64 },
     /// That message's send was cancelled.
     Withdrawn { id: u64 },
     /// More room for unmatched messages.
@@ -47,6 +49,8 @@ pub(super) enum Frame {
     Abort { comm: CommId, call: u64, onward: bool, cause: Box<Cause> },
     /// Before `Closing` and `Goodbye`: the sender's last count of collectives on a communicator.
     Called { comm: CommId, count: u64 },
+    /// Those counts leave out some communicators that the sender no longer has.
+    Forgot,
     /// The sender starts no more operations.
     Closing,
     /// The sender's last frame, and why it fails, if it does.

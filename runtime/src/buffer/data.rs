@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use rankwise_collectives::{
-    Buffers, Fault, Split,
+    Buffers, Fault, Kind, Split,
     layout::{View, ViewMut},
+    op::Operator,
 };
 
 use super::{Buffer, BufferMut, Ragged, Receivable, access};
@@ -21,6 +22,9 @@ pub mod form {
     /// A part from each rank, for a part to each: alltoall.
     #[derive(Debug)]
     pub enum Swapped {}
+    /// The same between groups or neighbours, where the number of parts may change.
+    #[derive(Debug)]
+    pub enum Crossed {}
     /// Parts whose counts differ: gatherv, allgatherv, alltoallv and alltoallw.
     #[derive(Debug)]
     pub enum Varying {}
@@ -29,12 +33,10 @@ pub mod form {
     pub enum Piece {}
 }
 
-use form::{Gathered, Piece, Swapped, Varying, Whole};
+use form::{Crossed, Gathered, Piece, Swapped, Varying, Whole};
 
 /// An argument for collectives whose result has the [`form`] `F`. The [module](super) lists them.
 pub trait Data<F> {
-    /// What an operator combines.
-    type Item;
     /// What the collective gives.
     type Output;
 
@@ -50,14 +52,18 @@ pub struct Finished {
     /// The packed bytes of the output that hold the result.
     pub(crate) result: Range<usize>,
     pub(crate) root: usize,
+    pub(crate) kind: Kind,
 }
 
 /// A collective's buffers while it runs.
-pub trait Holder<F>: Buffers {
+pub trait Holder<F>: Buffers + Sized {
     type Output;
 
-    /// Whether the ranks' parts may differ in length without the caller saying so.
-    const VARIES: bool = false;
+    const RUNS_USER_CODE: bool = false;
+
+    fn parts(&mut self) -> (&mut dyn Buffers, Option<&dyn Operator>) {
+        (self, None)
+    }
 
     fn finish(self, finished: Finished) -> Result<Self::Output, Cause>;
 }
@@ -68,7 +74,6 @@ pub trait Access<B, F> {
 }
 
 impl<F, B: Buffer<Access: Access<B, F>>> Data<F> for B {
-    type Item = B::Element;
     type Output = <Self::Holder as Holder<F>>::Output;
     type Holder = <B::Access as Access<B, F>>::Holder;
 
@@ -86,16 +91,15 @@ macro_rules! holders {
 }
 
 holders! {
-    Shared, Buffer, Fresh<B>: Whole Gathered Swapped Varying Piece;
+    Shared, Buffer, Fresh<B>: Whole Gathered Swapped Crossed Varying Piece;
     Exclusive, BufferMut, InPlace<B, true>: Whole;
     Exclusive, BufferMut, InPlace<B, false>: Gathered Swapped Varying Piece;
     Owned, BufferMut, InPlace<B, true>: Whole;
     Owned, BufferMut, InPlace<B, false>: Swapped;
-    Owned, Buffer, Fresh<B>: Gathered Varying Piece;
+    Owned, Buffer, Fresh<B>: Gathered Crossed Varying Piece;
 }
 
 impl<F, D: Data<F, Holder: Default>> Data<F> for Option<D> {
-    type Item = D::Item;
     type Output = D::Output;
     type Holder = D::Holder;
 
@@ -105,7 +109,6 @@ impl<F, D: Data<F, Holder: Default>> Data<F> for Option<D> {
 }
 
 impl<F, I: Buffer, O: BufferMut<Element = I::Element>> Data<F> for (I, O) {
-    type Item = I::Element;
     type Output = Self;
     type Holder = Pair<I, O>;
 
@@ -265,7 +268,7 @@ macro_rules! outputs {
 }
 
 outputs! {
-    [B: Buffer] Fresh<B>: Whole | Gathered | Swapped | Piece => Vec<B::Element>, |held, _| Ok(held.0.output);
+    [B: Buffer] Fresh<B>: Whole | Gathered | Swapped | Crossed | Piece => Vec<B::Element>, |held, _| Ok(held.0.output);
     [B: Buffer] Fresh<B>: Varying => Ragged<B::Element>,
         |held, _| Ok(Ragged::new(held.0.output, held.0.parts.unwrap_or_default()));
     [B: BufferMut] InPlace<B, true>: Whole => B, |held, _| Ok(held.buffer);

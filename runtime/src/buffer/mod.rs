@@ -11,12 +11,18 @@
 //! | [`Serde`]`(value)` | decoded | values |
 //! | `Option` of the above | | as above; `None` stands for "the root has it" |
 //!
-//! [`Parts`] gives any buffer a count for each rank.
+//! [`Parts`] gives any buffer a count for each rank, and [`Laid`] selects part of one by a layout. With
+//! the feature `ndarray`, that crate's arrays and views are buffers too.
 //!
 //! In place, gather, allgather, scatter and reduce_scatter take the buffer of all parts on every
 //! rank. A rank's own part is its input or its result, and the latter two give its range.
 
 mod data;
+mod laid;
+mod loan;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod operands;
 mod parts;
 mod serde;
 
@@ -24,7 +30,10 @@ use std::sync::Arc;
 
 pub use data::{Data, form};
 pub(crate) use data::{Finished, Holder};
-pub use parts::{Parts, Ragged};
+pub use laid::Laid;
+pub use loan::{Lend, Loan};
+pub use operands::Operands;
+pub use parts::{Mixed, Parts, Ragged};
 use rankwise_collectives::{
     Fault, Split,
     element::{Element, Raw, zero, zeroed},
@@ -68,14 +77,14 @@ pub trait BufferMut: Buffer {
     }
 }
 
-/// What [`send`](crate::Comm::send) takes: a [`Buffer`] or a [`Serde`] value.
+/// What [`send`](crate::Mailbox::send) takes: a [`Buffer`] or a [`Serde`] value.
 pub trait Sendable: Send {
     #[doc(hidden)]
     type Encoded: Buffer;
 
     /// The bytes to send instead of the value's own, if it is not a buffer.
     #[doc(hidden)]
-    fn encode(&self) -> Result<Option<Self::Encoded>, Cause>;
+    fn encode(&self) -> Result<Option<Self::Encoded>, Fault>;
 
     #[doc(hidden)]
     fn own_view(&self) -> Result<View<'_>, Fault>;
@@ -84,7 +93,7 @@ pub trait Sendable: Send {
 impl<B: Buffer> Sendable for B {
     type Encoded = [u8; 0];
 
-    fn encode(&self) -> Result<Option<[u8; 0]>, Cause> {
+    fn encode(&self) -> Result<Option<[u8; 0]>, Fault> {
         Ok(None)
     }
 
@@ -93,7 +102,7 @@ impl<B: Buffer> Sendable for B {
     }
 }
 
-/// What [`recv`](crate::Comm::recv) gives: a `Vec`, an array, a scalar or a [`Serde`] value.
+/// What [`recv`](crate::Mailbox::recv) gives: a `Vec`, an array, a scalar or a [`Serde`] value.
 pub trait Receivable: Sized {
     #[doc(hidden)]
     type Buffer: BufferMut;
@@ -259,3 +268,31 @@ scalars!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f6
 impl<T: Element> Scalar for Located<T> {}
 buffer_references!([T] Located<T> []);
 buffer_references!([B] Parts<B> []);
+buffer_references!([B, T] Laid<B, T> []);
+buffer_references!([T] Ragged<T> []);
+#[cfg(feature = "half")]
+scalars!(half::f16, half::bf16);
+#[cfg(feature = "num-complex")]
+scalars!(num_complex::Complex<f32>, num_complex::Complex<f64>);
+
+/// What `#[derive(Element)]` expands to.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! derived_element {
+    ([$($generics:tt)*] $name:ty [$($bounds:tt)*] { $($field:tt: $kind:ty),* }) => {
+        $crate::__private::struct_element!([$($generics)*] $name [$name: Copy + Send + Sync + 'static, $($bounds)*] { $($field: $kind),* });
+        impl<$($generics)*> $crate::buffer::Scalar for $name where Self: $crate::Element, $($bounds)* {}
+        $crate::buffer_references!([$($generics)*] $name [$($bounds)*]);
+    };
+}
+
+/// A copy of what a view holds.
+pub(crate) fn read_elements<T: Element>(view: &View<'_>) -> Result<Vec<T>, Fault> {
+    let (mut packed, signature) = (vec![0; view.len()], view.signature());
+    view.read(0, &mut packed);
+    if !(packed.is_empty() || signature.matches(T::SIGNATURE) && packed.len().is_multiple_of(T::PACKED)) {
+        let (name, held) = (std::any::type_name::<T>(), signature.amount(packed.len()));
+        return Err(Fault::argument("T", format!("is `{name}`, but the data is {held}")));
+    }
+    Ok(packed.chunks_exact(T::PACKED.max(1)).map(T::unpack).collect())
+}

@@ -7,11 +7,11 @@ use std::{
 
 use rankwise_collectives::{
     Fault, Split,
-    element::Element,
+    element::{Element, Raw, Signature},
     layout::{Layout, View, ViewMut},
 };
 
-use super::{Buffer, BufferMut};
+use super::{Buffer, BufferMut, access, read_elements};
 
 /// A buffer that says how much of it goes to, or comes from, each rank.
 ///
@@ -63,11 +63,33 @@ impl<B: Buffer> Parts<B> {
     }
 
     /// Parts that each have their own offset in bytes and their own layout, for
-    /// [`alltoallw`](crate::Comm::alltoallw).
+    /// [`alltoallw`](crate::Comm::alltoallw), which has an example.
     pub fn typed(buffer: B, parts: impl IntoIterator<Item = (usize, Layout)>) -> Self {
         let parts: Vec<_> = parts.into_iter().map(|(bytes, layout)| (offset(bytes), layout)).collect();
         let split = Split::typed(parts.iter().map(|(_, layout)| (layout.packed_len(), layout.signature())));
         Self { buffer, split, placement: Some(Layout::fields(parts)) }
+    }
+
+    /// Parts that each have their own layout, counted from the buffer's start.
+    ///
+    /// ```
+    /// # use rankwise::{Layout, Parts};
+    /// # rankwise::doctest(2, async |mut world| {
+    /// let column = |at| Layout::of::<i32>().subarray(&[2, 2], &[0..2, at..at + 1]);
+    /// let got = world.alltoallw(Parts::laid(&[0, 1, 2, 3], [column(0), column(1)])).await?;
+    /// assert_eq!(got.part(0), [[0, 2], [1, 3]][world.rank()]);
+    /// # Ok(()) });
+    /// ```
+    pub fn laid(buffer: B, layouts: impl IntoIterator<Item = Result<Layout, Fault>>) -> Self {
+        match layouts.into_iter().collect::<Result<Vec<_>, _>>() {
+            Ok(layouts) => Self::typed(buffer, layouts.into_iter().map(|layout| (0, layout))),
+            Err(fault) => Self { buffer, split: Split::default(), placement: Some(Err(fault)) },
+        }
+    }
+
+    /// The buffer.
+    pub fn get_mut(&mut self) -> &mut B {
+        &mut self.buffer
     }
 
     /// The buffer.
@@ -106,7 +128,8 @@ impl<B: BufferMut> BufferMut for Parts<B> {
     }
 }
 
-/// What each rank sent, when the counts were left to the senders. It derefs to all of it in order.
+/// What each rank sent, when the counts were left to the senders. It derefs to all of it in order,
+/// and can be sent back as it is.
 ///
 /// ```
 /// # rankwise::doctest(3, async |mut world| {
@@ -115,7 +138,7 @@ impl<B: BufferMut> BufferMut for Parts<B> {
 /// assert_eq!((all.len(), all.part(2)), (3, &[7, 7][..]));
 /// # Ok(()) });
 /// ```
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Ragged<T> {
     elements: Vec<T>,
     split: Split,
@@ -148,6 +171,60 @@ impl<T: Element> Ragged<T> {
     /// All elements, in the order of their senders.
     pub fn into_vec(self) -> Vec<T> {
         self.elements
+    }
+}
+
+/// Parts that each have their own element type: the plainest way to use
+/// [`alltoallw`](crate::Comm::alltoallw).
+///
+/// ```
+/// # use rankwise::Mixed;
+/// # rankwise::doctest(2, async |mut world| {
+/// let got = world.alltoallw(Mixed::default().with([0.5, 1.5])?.with(b"text")?).await?;
+/// match world.rank() {
+///     0 => assert_eq!(got.typed::<f64>(1)?, [0.5, 1.5]),
+///     _ => assert_eq!(got.typed::<u8>(0)?, b"text"),
+/// }
+/// # Ok(()) });
+/// ```
+pub type Mixed = Ragged<Raw>;
+
+impl Mixed {
+    /// Adds a copy of `data` as the next rank's part.
+    ///
+    /// # Errors
+    ///
+    /// If `data` has a layout that does not fit it.
+    pub fn with(mut self, data: impl Buffer) -> Result<Self, Fault> {
+        let view = data.view()?;
+        self.split.push(view.len(), view.signature());
+        self.elements.extend(read_elements::<Raw>(&view)?);
+        Ok(self)
+    }
+
+    /// A copy of what `rank` sent, as the type that it was sent as.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such rank, or the type is not `T`.
+    pub fn typed<T: Element>(&self, rank: usize) -> Result<Vec<T>, Fault> {
+        Fault::check_rank("rank", rank, self.split.parts())?;
+        read_elements(
+            &View::new(self.part(rank)).signed(self.split.signature(rank).unwrap_or(Signature::RAW)),
+        )
+    }
+}
+
+impl<T: Element> Buffer for Ragged<T> {
+    type Element = T;
+    type Access = access::Owned;
+
+    fn view(&self) -> Result<View<'_>, Fault> {
+        Ok(View::new(&self.elements))
+    }
+
+    fn split(&self) -> Option<&Split> {
+        Some(&self.split)
     }
 }
 

@@ -3,22 +3,25 @@
 use std::{any::type_name, marker::PhantomData};
 
 use rankwise_collectives::{
-    Buffers, Fault, Split,
+    Buffers, Fault, Kind, Split,
     element::Signature,
     layout::{View, ViewMut},
+    op::{Operator, Reduce, Traits},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Buffer, BufferMut, Data, Finished, Holder, Receivable, Sendable, access,
+    Buffer, BufferMut, Data, Finished, Holder, Operands, Receivable, Sendable, access,
     data::{InPlace, Pair, forward_buffers},
-    form::{Gathered, Piece, Swapped, Whole},
+    form::{Crossed, Gathered, Piece, Swapped, Whole},
 };
 use crate::Cause;
 
 /// Lets any serde value travel, encoded with postcard. Receivers need not know its size.
 ///
-/// For scatter and alltoall it wraps a `Vec` with a value for each rank.
+/// For scatter, alltoall and reduce_scatter it wraps a `Vec` with a value for each rank. A value is
+/// encoded at the call, and decoded when the result is handed over. A reduction sends each operand
+/// to every rank that needs it, and combines them then too.
 ///
 /// ```
 /// # use rankwise::Serde;
@@ -38,11 +41,11 @@ pub struct Encoded {
 }
 
 impl Encoded {
-    fn one<V: Serialize>(value: &V) -> Result<Self, Cause> {
+    fn one<V: Serialize>(value: &V) -> Result<Self, Fault> {
         Ok(Self { bytes: append(value, Vec::new())?, split: None })
     }
 
-    fn each<V: Serialize>(values: &[V]) -> Result<Self, Cause> {
+    fn each<V: Serialize>(values: &[V]) -> Result<Self, Fault> {
         let (mut bytes, mut lens) = (Vec::new(), Vec::new());
         for value in values {
             let before = bytes.len();
@@ -53,8 +56,10 @@ impl Encoded {
     }
 }
 
-fn append<V: Serialize>(value: &V, bytes: Vec<u8>) -> Result<Vec<u8>, Cause> {
-    let failed = |error| Cause::Serde(format!("cannot encode a `{}`: {error}", type_name::<V>()));
+fn append<V: Serialize>(value: &V, bytes: Vec<u8>) -> Result<Vec<u8>, Fault> {
+    let failed = |error| {
+        Fault::argument("data", format!("is a `{}` that cannot be encoded: {error}", type_name::<V>()))
+    };
     postcard::to_extend(value, bytes).map_err(failed)
 }
 
@@ -95,7 +100,7 @@ impl BufferMut for Encoded {
 impl<V: Serialize + Send> Sendable for Serde<V> {
     type Encoded = Encoded;
 
-    fn encode(&self) -> Result<Option<Encoded>, Cause> {
+    fn encode(&self) -> Result<Option<Encoded>, Fault> {
         Encoded::one(&self.0).map(Some)
     }
 
@@ -154,26 +159,30 @@ impl<V: DeserializeOwned> Holder<Piece> for Exchanged<V> {
     }
 }
 
+impl<V: DeserializeOwned> Exchanged<V> {
+    fn values(&self) -> Result<Vec<V>, Cause> {
+        let (bytes, parts) = (&self.0.output.bytes, self.0.parts.clone().unwrap_or_default());
+        (0..parts.parts()).map(|from| decode(&bytes[parts.part(from)], from)).collect()
+    }
+}
+
 macro_rules! one_from_each_rank {
     ($($form:ty),*) => {$(
         impl<V: DeserializeOwned> Holder<$form> for Exchanged<V> {
             type Output = Vec<V>;
-            const VARIES: bool = true;
 
             fn finish(self, _: Finished) -> Result<Vec<V>, Cause> {
-                let (bytes, parts) = (self.0.output.bytes, self.0.parts.unwrap_or_default());
-                (0..parts.parts()).map(|from| decode(&bytes[parts.part(from)], from)).collect()
+                self.values()
             }
         }
     )*};
 }
 
-one_from_each_rank!(Gathered, Swapped);
+one_from_each_rank!(Gathered, Swapped, Crossed);
 
 macro_rules! arguments {
     ($($form:ty: $argument:ty => $output:ty, $holder:ident, $hold:expr;)*) => {$(
         impl<V: Serialize + DeserializeOwned> Data<$form> for Serde<$argument> {
-            type Item = Serde<V>;
             type Output = $output;
             type Holder = $holder<V>;
 
@@ -189,4 +198,69 @@ arguments! {
     Gathered: V => Vec<V>, Exchanged, |value| Encoded::one(value).map(Some).map(Pair::fresh);
     Piece: Vec<V> => V, Exchanged, |values| Encoded::each(values).map(Some).map(Pair::fresh);
     Swapped: Vec<V> => Vec<V>, Exchanged, |values| Encoded::each(values).map(Some).map(Pair::fresh);
+    Crossed: Vec<V> => Vec<V>, Exchanged, |values| Encoded::each(values).map(Some).map(Pair::fresh);
 }
+
+/// Holds the operands of a reduction as they arrive, to combine them at the end.
+pub struct Folding<V, O>(Exchanged<V>, Named<V, O>);
+
+/// An operator of which the contract knows only the name.
+struct Named<V, O>(O, PhantomData<fn(V)>);
+
+impl<V, O: Reduce<V>> Operator for Named<V, O> {
+    fn traits(&self) -> Traits {
+        Traits::new(O::NAME, 1, false)
+    }
+
+    fn signature(&self) -> Signature {
+        Signature::ENCODED
+    }
+
+    fn apply(&self, _: &mut [u8], _: &[u8]) {
+        unreachable!("no algorithm for encoded values folds");
+    }
+}
+
+impl<V, O: Send> Buffers for Folding<V, O> {
+    forward_buffers!();
+}
+
+impl<F, V: DeserializeOwned, O: Reduce<V>> Holder<F> for Folding<V, O> {
+    type Output = V;
+
+    fn parts(&mut self) -> (&mut dyn Buffers, Option<&dyn Operator>) {
+        (&mut self.0, Some(&self.1))
+    }
+
+    fn finish(self, finished: Finished) -> Result<V, Cause> {
+        let (values, combine) = (self.0.values()?, |left, right| self.1.0.combine(left, right));
+        let is_scan = matches!(finished.kind, Kind::Scan | Kind::Exscan);
+        let folded = if is_scan { values.into_iter().reduce(combine) } else { pairwise(values, &combine) };
+        folded.ok_or_else(|| Cause::Serde("no value came to be combined".into()))
+    }
+}
+
+/// Combines with the bracketing that reductions of elements have.
+fn pairwise<V>(mut values: Vec<V>, combine: &impl Fn(V, V) -> V) -> Option<V> {
+    if values.len() <= 1 {
+        return values.pop();
+    }
+    let right = values.split_off(values.len().next_power_of_two() / 2);
+    Some(combine(pairwise(values, combine)?, pairwise(right, combine)?))
+}
+
+macro_rules! operands {
+    ($($form:ty as $moved:ty: $argument:ty),*) => {$(
+        impl<V: Serialize + DeserializeOwned> Operands<$form> for Serde<$argument> {
+            type Item = V;
+            type Output = V;
+            type Holder<O: Reduce<V>> = Folding<V, O>;
+
+            fn hold<O: Reduce<V>>(self, operator: O) -> Result<Folding<V, O>, Cause> {
+                Ok(Folding(Data::<$moved>::hold(self)?, Named(operator, PhantomData)))
+            }
+        }
+    )*};
+}
+
+operands!(Whole as Gathered: V, Piece as Swapped: Vec<V>);

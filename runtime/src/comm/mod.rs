@@ -1,33 +1,32 @@
 //! Communicators, and the calls that are made on them.
 
-mod call;
-mod collectives;
+mod collective;
+mod construct;
+mod context;
 mod group;
-mod port;
-mod recv;
-mod reductions;
-mod send;
+mod inter;
+mod p2p;
+mod persistent;
+mod topology;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::Deref, sync::Arc};
 
-pub(crate) use call::Workspace;
-pub(crate) use group::Group;
-use rankwise_collectives::{Fault, Forced, Map};
-pub use recv::{Any, Recv, Source, Status, Tag};
-use ring::digest;
+pub(crate) use collective::{Engine, Workspace};
+pub(crate) use context::{Context, Location};
+pub use group::Group;
+pub use inter::{InterComm, Root};
+pub use p2p::{Any, Incoming, Mailbox, Message, Outgoing, Recv, Source, Status, Tag};
+pub use persistent::Persistent;
+use rankwise_collectives::{Forced, Kind};
+pub use topology::{Cartesian, Edges, Graph, Grid, Topology, balanced_dims};
 
-use crate::{
-    Cause, Error, Result,
-    actor::{CommId, Space, short},
-    driver::Rank,
-    start::Session,
-};
+use crate::{Layer, Result, actor::short, start::Session};
 
 /// A group of ranks that exchange messages, apart from those of any other communicator.
 ///
 /// Collectives take `&mut self`, and `Comm` is not `Clone`, so that two tasks cannot call them in a
 /// different order on each rank. Give each task its own [`channel`](Self::channel). Sends and
-/// receives take `&self`, from any task.
+/// receives are methods of the [`Mailbox`] that it derefs to, and work from any task.
 ///
 /// # Collectives
 ///
@@ -38,116 +37,68 @@ use crate::{
 /// ## Cancel safety
 ///
 /// Dropping a collective before its end leaves the ranks out of step, so it and all later ones on
-/// that communicator fail with [`Cause::Cancelled`]. One that was [started](crate::Operation::start)
+/// that communicator fail with [`Cancelled`](crate::Cause::Cancelled). One that was [started](crate::Operation::start)
 /// runs to its end whatever becomes of its request.
 ///
 /// ## Errors
 ///
-/// - [`Cause::Invalid`]: an argument is wrong here. Ranks that wait for this one get
-///   [`Cause::Refused`], and the communicator stays usable.
-/// - [`Cause::Mismatch`]: ranks disagree on the operation, root, operator, type or length.
-/// - [`Cause::Cancelled`]: a rank dropped this collective or an earlier one.
-/// - [`Cause::PeerLeft`], [`Cause::PeerLost`]: a rank is gone.
+/// - [`Invalid`](crate::Cause::Invalid): an argument is wrong here. Ranks that wait for this one get
+///   [`Refused`](crate::Cause::Refused), and the communicator stays usable.
+/// - [`Mismatch`](crate::Cause::Mismatch): ranks disagree on the operation, root, operator, type or length.
+/// - [`Cancelled`](crate::Cause::Cancelled): a rank dropped this collective or an earlier one.
+/// - [`PeerLeft`](crate::Cause::PeerLeft), [`PeerLost`](crate::Cause::PeerLost): a rank is gone.
 pub struct Comm {
-    context: Arc<Context>,
-    session: Arc<Session>,
-}
-
-/// What a communicator's operations need, for as long as any of them lasts.
-#[derive(Clone)]
-pub(crate) struct Context {
-    pub host: Arc<Rank>,
-    id: CommId,
-    name: Arc<str>,
-    group: Arc<Group>,
-    rank: usize,
-    map: Arc<Map>,
-    forced: Forced,
-}
-
-impl Context {
-    fn error(&self, operation: &'static str, cause: impl Into<Cause>) -> Error {
-        Error::new(self.host.me, operation, cause)
-    }
-
-    /// The peer behind argument `name`.
-    fn peer(&self, name: &str, rank: usize) -> Result<usize, Fault> {
-        Fault::check_rank(name, rank, self.group.len()).map(|()| self.group.peer(rank))
-    }
-
-    fn messages(&self) -> Space {
-        Space { comm: self.id, call: None }
-    }
+    mailbox: Mailbox,
 }
 
 impl Comm {
-    pub(crate) fn world(session: Arc<Session>, ranks: usize) -> Self {
-        let host = session.rank.clone();
-        let (group, map) = (Arc::new(Group::all(ranks)), Arc::new(Map::NEAR));
-        host.lock().actor.open_comm(0, "world", group.clone());
-        let context = Context {
-            rank: host.me,
-            host,
-            id: 0,
-            name: "world".into(),
-            group,
-            map,
-            forced: Forced::default(),
-        };
-        Self { context: Arc::new(context), session }
+    pub(crate) fn world(session: Arc<Session>, ranks: usize, forced: Forced) -> Self {
+        let context = Arc::new(Context::world(session.rank.clone(), ranks, forced));
+        Self { mailbox: Mailbox { context, session: Some(session) } }
     }
 
-    pub(crate) fn set_map(&mut self, map: Map) {
-        Arc::make_mut(&mut self.context).map = Arc::new(map);
+    /// The settings of calls from now on. Those in flight keep theirs.
+    pub(crate) fn context_mut(&mut self) -> &mut Context {
+        Arc::make_mut(&mut self.mailbox.context)
     }
 
-    /// This rank's number, from 0 to [`size`](Self::size) - 1.
-    pub fn rank(&self) -> usize {
-        self.context.rank
-    }
-
-    /// The number of ranks.
-    pub fn size(&self) -> usize {
-        self.context.group.len()
-    }
-
-    /// The name that errors call this communicator by.
-    pub fn name(&self) -> &str {
-        &self.context.name
-    }
-
-    /// Opens the communicator called `name` among the same ranks. That sends no message, and ranks
-    /// may open their channels in any order.
+    /// Sets the name that errors and logs on this rank call this communicator by.
     ///
     /// ```
-    /// # use rankwise::op::Sum;
-    /// # rankwise::doctest(2, async |mut world| {
-    /// let mut metrics = world.channel("metrics")?;
-    /// let task = tokio::spawn(async move { metrics.allreduce(1, Sum).await });
-    /// assert_eq!(world.allreduce(10, Sum).await?, 20);
-    /// assert_eq!(task.await.unwrap()?, 2);
+    /// # rankwise::doctest(1, async |mut world| {
+    /// world.set_name("everyone");
+    /// assert_eq!(world.name(), "everyone");
+    /// # Ok(()) });
+    /// ```
+    pub fn set_name(&mut self, name: &str) {
+        let context = self.context_mut();
+        context.name = short(name).into();
+        context.host.lock().actor.rename_comm(context.id, &context.name);
+    }
+
+    /// Wraps this communicator's collectives in a layer, outside those that it has. Communicators
+    /// that are made from it have none. See [`Layer`] for an example.
+    pub fn add_layer(&mut self, layer: impl Layer) {
+        self.context_mut().layers.push(Arc::new(layer));
+    }
+
+    /// Uses the algorithm called `name` for every `operation` that it can serve, here and on
+    /// communicators that are made from this one. All ranks must do the same.
+    ///
+    /// ```
+    /// # use rankwise::{Kind, op::Sum};
+    /// # rankwise::doctest(3, async |mut world| {
+    /// world.force(Kind::Allreduce, "binomial")?;
+    /// assert_eq!(world.allreduce(1, Sum).await?, 3);
     /// # Ok(()) });
     /// ```
     ///
     /// # Errors
     ///
-    /// [`Cause::Invalid`] if this rank has that channel open already. Once that is dropped, it can
-    /// be opened again, and goes on where it was.
-    pub fn channel(&self, name: &str) -> Result<Self> {
-        self.child(b'c', name.as_bytes(), format!("{}/{name}", self.name())).ok_or_else(|| {
-            let problem = format!("is {:?}, which is open already on this rank", short(name));
-            self.context.error("channel", Fault::argument("name", problem))
-        })
-    }
-
-    /// Opens the communicator whose id derives from this one's, `kind` and `key`.
-    pub(crate) fn child(&self, kind: u8, key: &[u8], name: String) -> Option<Self> {
-        let hash =
-            digest::digest(&digest::SHA256, &[&self.context.id.to_le_bytes()[..], &[kind], key].concat());
-        let id = CommId::from_le_bytes(*hash.as_ref().first_chunk().expect("a hash has eight bytes"));
-        let context = Context { id, name: name.into(), ..(*self.context).clone() };
-        let opened = context.host.lock().actor.open_comm(id, &context.name, context.group.clone());
-        opened.then(|| Self { context: Arc::new(context), session: self.session.clone() })
+    /// [`Invalid`](crate::Cause::Invalid), with the names that there are, if this is not one.
+    pub fn force(&mut self, operation: Kind, name: &str) -> Result<()> {
+        let context = self.context_mut();
+        context.forced.set(operation, name).map_err(|fault| context.error("force", fault))
     }
 
     /// Ends this rank's part in the job, on all of its communicators. It waits for this rank's
@@ -156,12 +107,29 @@ impl Comm {
     /// [`run`](crate::run) does this by itself. After [`init`](crate::init), dropping the last
     /// communicator instead blocks until all that was sent has arrived, and reports nothing.
     ///
+    /// ```
+    /// # rankwise::doctest(2, async |world| {
+    /// world.shutdown().await
+    /// # });
+    /// ```
+    ///
     /// # Errors
     ///
-    /// That of a started operation whose request was dropped, or [`Cause::PeerLost`] if another rank
+    /// That of a started operation whose request was dropped, or [`PeerLost`](crate::Cause::PeerLost) if another rank
     /// has failed, so that messages to it may not have arrived.
     pub async fn shutdown(self) -> Result<()> {
-        self.session.shutdown().await
+        match &self.session {
+            Some(session) => session.shutdown().await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl Deref for Comm {
+    type Target = Mailbox;
+
+    fn deref(&self) -> &Mailbox {
+        &self.mailbox
     }
 }
 
@@ -173,6 +141,6 @@ impl Drop for Comm {
 
 impl fmt::Debug for Comm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Comm({:?}, rank {} of {})", self.name(), self.rank(), self.size())
+        self.mailbox.fmt(f)
     }
 }

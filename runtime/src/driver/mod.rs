@@ -6,6 +6,7 @@ mod turns;
 mod wait;
 
 use std::{
+    future::poll_fn,
     ops::{Deref, DerefMut},
     sync::Arc,
     time::Instant,
@@ -52,6 +53,21 @@ impl Rank {
         rank
     }
 
+    /// Waits until `check` gives a value. It is tried again after each of the actor's `wake_watchers`.
+    pub async fn until<T>(&self, mut check: impl FnMut(&mut State) -> Option<T>) -> T {
+        struct Watcher<'a>(&'a Rank, Waiter);
+        impl Drop for Watcher<'_> {
+            fn drop(&mut self) {
+                self.1.release(&mut self.0.lock());
+            }
+        }
+        let mut watcher = Watcher(self, Waiter::new(self.lock().actor.tasks.add_watcher()));
+        poll_fn(|cx| {
+            watcher.1.poll(self, cx, || check(&mut self.lock()).map_or(Attempt::Stuck, Attempt::Done))
+        })
+        .await
+    }
+
     pub fn lock(&self) -> Guard<'_> {
         Guard { state: Some(self.state.lock()), bell: &self.bell }
     }
@@ -61,6 +77,13 @@ impl State {
     /// Reads, reacts and sends, a bounded amount of each. Says whether anything happened.
     fn step(&mut self, now: Instant) -> bool {
         self.node.receive(now) | self.send(now)
+    }
+
+    /// Takes in what has arrived, for a caller that does not wait.
+    pub fn step_now(&mut self) {
+        let now = Instant::now();
+        self.node.receive(now);
+        self.flush(now);
     }
 
     /// Sends what operations have queued, and leaves the rest and the timers to the home task.

@@ -1,49 +1,53 @@
 //! The threads that the library owns, shared by a job's ranks in one process.
 
-use std::{io, num::NonZero, thread::available_parallelism};
+use std::{io, num::NonZero, sync::OnceLock, thread::available_parallelism};
 
 use tokio::runtime::{Builder, Runtime};
 
 pub(crate) struct Threads {
     /// Runs home tasks and no code of the user's, so that nothing the user does can silence a rank.
     homes: Option<Runtime>,
-    /// Runs started operations, operators included.
-    workers: Option<Runtime>,
+    /// Runs started operations. It is made when the first needs it.
+    workers: OnceLock<io::Result<Runtime>>,
+    ranks: usize,
 }
 
 pub(crate) fn cores() -> usize {
     available_parallelism().map_or(1, NonZero::get)
 }
 
+fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
+    Builder::new_multi_thread().worker_threads(threads.min(cores())).thread_name(name).enable_all().build()
+}
+
 impl Threads {
     pub fn new(ranks: usize) -> io::Result<Self> {
-        let runtime = |name, threads| {
-            Builder::new_multi_thread()
-                .worker_threads(threads)
-                .thread_name(name)
-                .enable_all()
-                .build()
-                .map(Some)
-        };
-        let cores = cores();
-        let mut threads = Self { homes: runtime("rankwise-home", ranks.min(cores))?, workers: None };
-        // An operator that blocks holds a worker, so there is one more than there are ranks.
-        threads.workers = runtime("rankwise-work", (ranks + 1).min(cores.max(8)))?;
-        Ok(threads)
+        Ok(Self { homes: Some(runtime("rankwise-home", ranks)?), workers: OnceLock::new(), ranks })
     }
 
     pub fn spawn_home(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.homes.as_ref().expect("it is there until the drop").spawn(task);
+        self.homes().spawn(task);
     }
 
-    pub fn spawn_work(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.workers.as_ref().expect("it is there until the drop").spawn(task);
+    /// Runs a step of a started operation. One that `may_block` gets a thread to itself, from a pool
+    /// that grows.
+    pub fn spawn_work(&self, may_block: bool, work: impl FnOnce() + Send + 'static) {
+        match self.workers.get_or_init(|| runtime("rankwise-work", 4 * self.ranks)) {
+            Ok(workers) if may_block => workers.spawn_blocking(work),
+            Ok(workers) => workers.spawn(async { work() }),
+            Err(_) => self.homes().spawn_blocking(work),
+        };
+    }
+
+    fn homes(&self) -> &Runtime {
+        self.homes.as_ref().expect("it is there until the drop")
     }
 }
 
 impl Drop for Threads {
     fn drop(&mut self) {
         // This may happen on one of the threads, or in async code, where waiting would panic.
-        [self.homes.take(), self.workers.take()].into_iter().flatten().for_each(Runtime::shutdown_background);
+        let runtimes = [self.homes.take(), self.workers.take().and_then(Result::ok)];
+        runtimes.into_iter().flatten().for_each(Runtime::shutdown_background);
     }
 }

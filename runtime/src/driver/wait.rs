@@ -62,6 +62,21 @@ impl Waiter {
         state.turns.release(self.task, &mut state.actor.tasks);
     }
 
+    /// [`poll`](Self::poll) for an attempt that may fail.
+    pub fn poll_fallible<T, E>(
+        &mut self,
+        rank: &Rank,
+        cx: &mut Context<'_>,
+        mut attempt: impl FnMut() -> Result<Attempt<T>, E>,
+    ) -> Poll<Result<T, E>> {
+        self.poll(rank, cx, || match attempt() {
+            Ok(Attempt::Done(value)) => Attempt::Done(Ok(value)),
+            Ok(Attempt::Moved) => Attempt::Moved,
+            Ok(Attempt::Stuck) => Attempt::Stuck,
+            Err(error) => Attempt::Done(Err(error)),
+        })
+    }
+
     /// Tries `attempt` until it is done, or until it is time to give way.
     pub fn poll<T>(
         &mut self,

@@ -1,5 +1,6 @@
 //! Operations as futures, and as requests that run in the background.
 
+mod combine;
 mod scope;
 mod started;
 
@@ -26,6 +27,12 @@ pub trait Work: Send + Unpin {
 
     #[doc(hidden)]
     fn host(&self) -> Host<'_>;
+
+    /// Whether advancing it may block, or take any time.
+    #[doc(hidden)]
+    fn runs_user_code(&self) -> bool {
+        false
+    }
 
     /// Does all that can be undone, or that need not be.
     #[doc(hidden)]
@@ -63,6 +70,22 @@ impl<W: Work> Operation<W> {
     {
         Request(Started::launch(self.0))
     }
+
+    /// Runs the operation on this thread, which needs no runtime, and blocks until it ends.
+    ///
+    /// ```
+    /// # rankwise::doctest(2, async |mut world| {
+    /// let thread = std::thread::spawn(move || world.allgather(world.rank()).wait());
+    /// assert_eq!(thread.join().unwrap()?, [0, 1]);
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of the operation.
+    pub fn wait(self) -> Result<W::Output> {
+        block_on(self)
+    }
 }
 
 impl<W: Work> Future for Operation<W> {
@@ -87,6 +110,17 @@ impl<W: Work> fmt::Debug for Operation<W> {
 /// Dropping a receive's request cancels the receive, and its message goes to the next one. A send
 /// or a collective runs to its end, and if it fails, shutdown says so. So to time out a collective
 /// and carry on, put the timeout on `&mut request`.
+///
+/// ```
+/// # rankwise::doctest(2, async |mut world| {
+/// world.recv::<u8>(0, 0).start().cancel();
+/// let request = world.barrier().start();
+/// while !request.test() {
+///     // Something else to do.
+/// }
+/// request.wait()
+/// # });
+/// ```
 pub struct Request<'a, T>(Arc<dyn started::Outcome<T> + 'a>);
 
 impl<T> Request<'_, T> {
@@ -130,8 +164,15 @@ impl<T> fmt::Debug for Request<'_, T> {
     }
 }
 
-/// Polls a future on this thread. Unlike other executors, it may run inside any of them.
-pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
+/// Runs a future on this thread. None of rankwise's needs a runtime, so a program can do without one.
+///
+/// ```
+/// let mut world = rankwise::block_on(rankwise::init())?;
+/// world.barrier().wait()?;
+/// rankwise::block_on(world.shutdown())?;
+/// # Ok::<(), rankwise::Error>(())
+/// ```
+pub fn block_on<F: Future>(future: F) -> F::Output {
     struct Unpark(std::thread::Thread);
     impl std::task::Wake for Unpark {
         fn wake(self: Arc<Self>) {

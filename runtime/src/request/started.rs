@@ -47,6 +47,7 @@ pub(super) struct Started<W> {
 /// The work's waker. It outlives the work, and any scope.
 struct Alarm {
     rank: Weak<Rank>,
+    runs_user_code: bool,
     flags: Mutex<Flags>,
 }
 
@@ -72,7 +73,7 @@ impl Wake for Alarm {
             && let Some(rank) = self.rank.upgrade()
         {
             drop(flags);
-            rank.threads.spawn_work(async move {
+            rank.threads.spawn_work(self.runs_user_code, move || {
                 let mut flags = self.flags.lock();
                 flags.scheduled = false;
                 let work = flags.work.clone();
@@ -94,15 +95,27 @@ impl<W: Work + 'static> Started<W> {
 impl<W: Work> Started<W> {
     pub fn new(work: W, ledger: Option<Arc<Ledger>>) -> Arc<Self> {
         let Host(rank, name) = work.host();
-        let (rank, alarm) = (rank.clone(), Alarm { rank: Arc::downgrade(rank), flags: Mutex::default() });
+        let (rank, alarm) = (
+            rank.clone(),
+            Alarm {
+                rank: Arc::downgrade(rank),
+                runs_user_code: work.runs_user_code(),
+                flags: Mutex::default(),
+            },
+        );
         Arc::new(Self { stage: Mutex::new(Stage::Running(work)), alarm: Arc::new(alarm), rank, name, ledger })
     }
 
-    /// Polls once here and now, so that started operations match in the order of their calls.
+    /// Polls once here and now, so that messages match in the order of their calls, unless that
+    /// could run the user's code.
     pub fn begin(&self, itself: Arc<dyn Background>) {
         self.alarm.flags.lock().work = Some(itself);
         self.rank.lock().running += usize::from(!W::IS_RECEIVE);
-        self.run();
+        if self.alarm.runs_user_code {
+            self.alarm.clone().wake()
+        } else {
+            self.run()
+        }
         if !self.has_ended() {
             self.rank.lock().hand_over();
         }
@@ -118,11 +131,7 @@ impl<W: Work> Started<W> {
                 Stage::Running(work) => Stage::Ended(work),
                 other => other,
             },
-            Err(payload) => Stage::Panicked(Error::new(
-                self.rank.me,
-                self.name,
-                Cause::Panicked(panic_message(&*payload).into()),
-            )),
+            Err(payload) => Stage::Panicked(self.panicked(&*payload)),
         };
         self.end(stage);
     }
@@ -156,9 +165,14 @@ impl<W: Work> Started<W> {
         }
     }
 
+    fn panicked(&self, payload: &(dyn std::any::Any + Send)) -> Error {
+        Error::new(self.rank.me, self.name, Cause::Panicked(panic_message(payload).into()))
+    }
+
     /// Drops an outcome that nobody takes, but keeps its error.
     fn discard(&self, stage: &mut Stage<W>) {
-        if let Some(Err(error)) = Self::take(stage) {
+        let taken = catch_unwind(AssertUnwindSafe(|| Self::take(stage).and_then(Result::err)));
+        if let Some(error) = taken.unwrap_or_else(|payload| Some(self.panicked(&*payload))) {
             match &self.ledger {
                 Some(ledger) => ledger.note_error(error),
                 None => drop(self.rank.lock().unreported.get_or_insert(error)),

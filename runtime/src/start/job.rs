@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Instant};
 
+use rankwise_collectives::Forced;
 use rankwise_net::{
     Identity, Member, Node, Peers, Roster, Ticket,
     io::{Reach, Socket},
@@ -10,7 +11,7 @@ use rankwise_net::{
 
 use super::Session;
 use crate::{
-    Error, Result, Settings,
+    Comm, Error, Result, Settings,
     actor::Actor,
     driver::{Rank, Threads, cores},
     settings::variable,
@@ -19,8 +20,14 @@ use crate::{
 /// One of this process's ranks.
 pub(super) struct Seat {
     pub session: Arc<Session>,
-    /// The size of the job.
-    pub ranks: usize,
+    roster: Arc<Roster>,
+    forced: Forced,
+}
+
+impl Seat {
+    pub async fn open_world(&self) -> Result<Comm> {
+        self.session.open_world(&self.roster, self.forced).await
+    }
 }
 
 /// Joins the launcher's job if there is one, and otherwise makes a job of `ranks` ranks.
@@ -50,7 +57,11 @@ pub(super) async fn form(settings: &Settings, ranks: usize) -> Result<Vec<Seat>>
         let (actor, node) =
             (Actor::new(me, ranks, settings.budget), Node::new(peers, me, socket, settings.link));
         let rank = Rank::start(me, actor, node, threads.clone(), neighbours.count() <= cores());
-        Ok(Seat { session: Arc::new(Session::new(rank, is_launched)), ranks })
+        Ok(Seat {
+            session: Arc::new(Session::new(rank, is_launched)),
+            roster: roster.clone(),
+            forced: settings.forced,
+        })
     };
     sockets.into_iter().map(seat).collect()
 }

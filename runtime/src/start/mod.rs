@@ -77,7 +77,7 @@ impl Settings {
     /// As for [`init`].
     pub async fn init(&self) -> Result<Comm> {
         let seat = job::form(self, 1).await?.pop().expect("a process has a rank");
-        seat.session.open_world(seat.ranks).await
+        seat.open_world().await
     }
 
     /// [`run`], with these settings.
@@ -98,7 +98,7 @@ impl Settings {
             let (rank, cancelled, sender) = (rank.clone(), cancelled.clone(), sender.clone());
             let thread =
                 thread::Builder::new().name(format!("rank {}", seat.session.rank.me)).stack_size(RANK_STACK);
-            let report = move |outcome| drop(sender.send((index, outcome)));
+            let report = move |is_effect, outcome| drop(sender.send((is_effect, index, outcome)));
             thread.spawn(move || run_rank(&seat, &*rank, cancelled, &report)).map_err(Error::start)?;
         }
         drop(sender);
@@ -106,8 +106,9 @@ impl Settings {
         while let Some(outcome) = outcomes.recv().await {
             all.push(outcome);
         }
+        all.sort_by_key(|&(is_effect, ..)| is_effect);
         let mut values = Vec::new();
-        for (index, outcome) in all {
+        for (_, index, outcome) in all {
             values.push((index, outcome.unwrap_or_else(|payload| resume_unwind(payload))?));
         }
         values.sort_by_key(|&(index, _)| index);
@@ -115,24 +116,24 @@ impl Settings {
     }
 }
 
-/// Reports a failure before it tells the peers, so that a cause comes before its effects.
+/// Reports the rank's outcome, and whether that may be the effect of another rank's failure.
 fn run_rank<R, T, E>(
     seat: &Seat,
     rank: &dyn Fn(Comm) -> R,
     mut cancelled: watch::Receiver<()>,
-    report: &dyn Fn(thread::Result<Result<T, E>>),
+    report: &dyn Fn(bool, thread::Result<Result<T, E>>),
 ) where
     R: Future<Output = Result<T, E>>,
     E: From<Error>,
 {
     let whole = async {
-        let value = rank(seat.session.open_world(seat.ranks).await?).await?;
+        let value = rank(seat.open_world().await?).await?;
         seat.session.shutdown().await?;
         Ok(value)
     };
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime,
-        Err(error) => return report(Ok(Err(Error::start(error).into()))),
+        Err(error) => return report(false, Ok(Err(Error::start(error).into()))),
     };
     let tasks = tokio::task::LocalSet::new();
     let (whole, cancelled) = (std::pin::pin!(whole), std::pin::pin!(cancelled.changed()));
@@ -146,6 +147,7 @@ fn run_rank<R, T, E>(
         Ok(Err(_)) => Some("it ended with an error".into()),
         Err(payload) => Some(format!("it panicked: {}", panic_message(&**payload))),
     };
-    report(outcome);
+    let is_effect = seat.session.rank.lock().actor.saw_failure();
+    report(is_effect, outcome);
     failure.inspect(|reason| seat.session.leave(Some(reason)));
 }

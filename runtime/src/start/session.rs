@@ -1,12 +1,14 @@
 //! A rank's time in its job: connecting at the start, and leaving at the end.
 
-use std::{future::poll_fn, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use rankwise_collectives::{Map, op::Max};
+use rankwise_collectives::{Forced, Map};
+use rankwise_net::Roster;
 
 use crate::{
     Cause, Comm, Error, Result,
-    driver::{Attempt, Rank, State, Waiter},
+    comm::Location,
+    driver::{Rank, State},
     request::block_on,
 };
 
@@ -28,7 +30,8 @@ impl Session {
     }
 
     /// Connects, and agrees with the other ranks on a map of the network.
-    pub async fn open_world(self: &Arc<Self>, ranks: usize) -> Result<Comm> {
+    pub async fn open_world(self: &Arc<Self>, roster: &Roster, forced: Forced) -> Result<Comm> {
+        let ranks = roster.members.len();
         let me = self.rank.me;
         let peers: Vec<_> =
             (1..if ranks <= SMALL_JOB { ranks } else { 2 }).map(|step| (me + step) % ranks).collect();
@@ -37,13 +40,24 @@ impl Session {
             let ready = peers.iter().try_fold(true, |all, &peer| Ok(state.actor.is_ready(peer)? && all));
             ready.map(|ready| ready.then_some(())).transpose()
         };
-        self.until(all_ready).await.map_err(|cause: Cause| Error::new(me, "start", cause))?;
+        self.rank.until(all_ready).await.map_err(|cause: Cause| Error::new(me, "start", cause))?;
         let farthest = peers.iter().filter_map(|&peer| self.rank.lock().node.peers.round_trip(peer)).max();
-        let mut world = Comm::world(self.clone(), ranks);
-        let mut survey = world.child(b'm', &[], "start".into()).expect("a rank starts once");
-        survey.set_map(Map::at_distance(Duration::from_millis(1).as_secs_f64()));
-        let latency = survey.allreduce(farthest.unwrap_or_default().as_secs_f64() / 2.0, Max).await?;
-        world.set_map(Map::at_distance(latency));
+        let is_near = |&peer: &usize| {
+            self.rank.lock().node.peers.round_trip(peer).is_some_and(|time| time < Duration::from_millis(1))
+        };
+        let same_host = |peer: usize| {
+            roster.members.iter().position(|member| member.host == roster.members[peer].host).unwrap_or(peer)
+        };
+        let site = peers.iter().copied().filter(is_near).chain([same_host(me)]).min().unwrap_or(me);
+        let mut world = Comm::world(self.clone(), ranks, forced);
+        let mut survey = world.internal_channel("start")?;
+        (survey.context_mut().map, survey.context_mut().forced) =
+            (Arc::new(Map::at_distance(1e-3)), Forced::default());
+        let all = survey.allgather([[farthest.unwrap_or_default().as_micros() as usize, site]]).await?;
+        let latency = all.iter().map(|&[round_trip, _]| round_trip).max().unwrap_or(0) as f64 / 2e6;
+        world.context_mut().map = Arc::new(Map::at_distance(latency));
+        world.context_mut().locations =
+            (0..ranks).map(|peer| Location { host: same_host(peer), site: all[peer][1] }).collect();
         Ok(world)
     }
 
@@ -64,37 +78,23 @@ impl Session {
 
     async fn depart(&self, failure: Option<&str>, patient: bool) -> Result<(), Cause> {
         if failure.is_none() {
-            self.until(|state| {
-                if state.running > 0 {
-                    state.actor.begin_closing();
-                }
-                (state.running == 0).then_some(())
+            self.rank
+                .until(|state| {
+                    if state.running > 0 {
+                        state.actor.begin_closing();
+                    }
+                    (state.running == 0).then_some(())
+                })
+                .await;
+        }
+        self.rank
+            .until(|state| {
+                state.actor.say_goodbye(&mut state.node.peers, failure, patient);
+                let departure = state.actor.departure()?;
+                state.stop();
+                Some(departure)
             })
-            .await;
-        }
-        self.until(|state| {
-            state.actor.say_goodbye(&mut state.node.peers, failure, patient);
-            let departure = state.actor.departure()?;
-            state.stop();
-            Some(departure)
-        })
-        .await
-    }
-
-    /// Waits until `check` gives a value.
-    async fn until<T>(&self, mut check: impl FnMut(&mut State) -> Option<T>) -> T {
-        struct Watcher<'a>(&'a Rank, Waiter);
-        impl Drop for Watcher<'_> {
-            fn drop(&mut self) {
-                self.1.release(&mut self.0.lock());
-            }
-        }
-        let rank = &*self.rank;
-        let mut watcher = Watcher(rank, Waiter::new(rank.lock().actor.tasks.add_watcher()));
-        poll_fn(|cx| {
-            watcher.1.poll(rank, cx, || check(&mut rank.lock()).map_or(Attempt::Stuck, Attempt::Done))
-        })
-        .await
+            .await
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
-use rankwise::{Comm, Layout, Parts, op::Sum};
+use rankwise::{Comm, Layout, Parts, Serde, op::Sum};
 
 const BUCKETS: usize = 64;
 
@@ -26,6 +26,18 @@ pub enum Operation {
     Allreduce,
     ReduceScatter,
     Scan,
+    /// An alltoallw of every other element
+    Strided,
+    /// An alltoallw of blocks of a matrix's columns
+    Subarray,
+    /// Duplicating a communicator
+    Dup,
+    /// Splitting a communicator in two
+    Split,
+    /// A broadcast of a vector as a serde value
+    SerdeBcast,
+    /// An allgather of vectors as serde values
+    SerdeAllgather,
     /// A started allreduce, alone and then beside a computation that takes as long
     Overlap,
     /// Like overlap, for 64 buckets of one vector, each reduced in place as soon as it is computed
@@ -46,7 +58,8 @@ pub struct Workload {
     block: usize,
     input: Vec<f32>,
     output: Vec<f32>,
-    block_layout: Layout,
+    /// Where each rank's part of an alltoallw lies, in the input and in the output.
+    typed_parts: Vec<(usize, Layout)>,
     /// How long the rank makes no call, as when a GPU or another core computes.
     pub compute: Duration,
 }
@@ -57,6 +70,11 @@ fn input(rank: usize, index: usize) -> f32 {
 
 fn sum_below(ranks: usize, index: usize) -> f32 {
     (8 * ranks * (ranks - 1) + ranks * (index % 13)) as f32
+}
+
+/// The rows and columns of a rank's part of a matrix.
+fn matrix_part(block: usize) -> (usize, usize) {
+    (block.isqrt(), block / block.isqrt())
 }
 
 fn filled(count: usize, value: impl Fn(usize) -> f32) -> Result<Vec<f32>> {
@@ -72,8 +90,14 @@ impl Workload {
         let block = (bytes / 4 / ranks).max(1);
         let (input, output) =
             (filled(block * ranks, |index| input(rank, index))?, filled(block * ranks, |_| -1.0)?);
-        let block_layout = Layout::of::<f32>().repeat(block)?;
-        Ok(Self { operation, rank, ranks, block, input, output, block_layout, compute: Duration::ZERO })
+        let (float, (rows, width)) = (Layout::of::<f32>(), matrix_part(block));
+        let (step, layout) = match operation {
+            Operation::Strided => (block, float.strided(block.div_ceil(2), 1, 2)?),
+            Operation::Subarray => (width, float.subarray(&[rows, width * ranks], &[0..rows, 0..width])?),
+            _ => (block, float.repeat(block)?),
+        };
+        let typed_parts = (0..ranks).map(|rank| (4 * rank * step, layout.clone())).collect();
+        Ok(Self { operation, rank, ranks, block, input, output, typed_parts, compute: Duration::ZERO })
     }
 
     pub fn bytes(&self) -> usize {
@@ -99,8 +123,17 @@ impl Workload {
                 _ = world.scatter(0, (Parts::new(input, counts), &mut output[..block])).await?
             }
             Operation::Allgather => _ = world.allgather((&input[..block], output)).await?,
-            Operation::Alltoallw => {
-                let parts = || (0..self.ranks).map(|rank| (rank * block * 4, self.block_layout.clone()));
+            Operation::Dup => _ = world.duplicate()?,
+            Operation::Split => _ = world.split(Some(self.rank as u64 % 2), -(self.rank as i64)).await?,
+            Operation::SerdeBcast if self.rank == 0 => {
+                self.output = world.broadcast(0, Serde(input.to_vec())).await?
+            }
+            Operation::SerdeBcast => self.output = world.broadcast(0, None::<Serde<_>>).await?,
+            Operation::SerdeAllgather => {
+                self.output = world.allgather(Serde(input[..block].to_vec())).await?.concat()
+            }
+            Operation::Alltoallw | Operation::Strided | Operation::Subarray => {
+                let parts = || self.typed_parts.iter().cloned();
                 world.alltoallw((Parts::typed(input, parts()), Parts::typed(output, parts()))).await?;
             }
             Operation::Allreduce => _ = world.allreduce((input, output), Sum).await?,
@@ -141,10 +174,18 @@ impl Workload {
         let Self { rank, ranks, block, .. } = *self;
         match self.operation {
             Operation::Pingpong => (rank < 2).then(|| input(1 - rank, index)),
-            Operation::Barrier => None,
-            Operation::Bcast => (rank > 0).then(|| input(0, index)),
+            Operation::Barrier | Operation::Dup | Operation::Split => None,
+            Operation::Strided => {
+                (index % block).is_multiple_of(2).then(|| input(index / block, rank * block + index % block))
+            }
+            Operation::Subarray => {
+                let (rows, width) = matrix_part(block);
+                let (row, column) = (index / (width * ranks), index % (width * ranks));
+                (row < rows).then(|| input(column / width, (row * ranks + rank) * width + column % width))
+            }
+            Operation::Bcast | Operation::SerdeBcast => (rank > 0).then(|| input(0, index)),
             Operation::Scatterv => (index < block).then(|| input(0, rank * block + index)),
-            Operation::Allgather => Some(input(index / block, index % block)),
+            Operation::Allgather | Operation::SerdeAllgather => Some(input(index / block, index % block)),
             Operation::Alltoallw => Some(input(index / block, rank * block + index % block)),
             Operation::Allreduce | Operation::Overlap | Operation::Buckets => Some(sum_below(ranks, index)),
             Operation::ReduceScatter => (index < block).then(|| sum_below(ranks, rank * block + index)),

@@ -8,16 +8,17 @@ use std::{
 
 use rankwise_collectives::layout::View;
 
-use super::{Comm, Context};
+use super::{Mailbox, Source, Status, Tag, recv::Recv};
 use crate::{
     Cause, Operation, Result, Work,
-    actor::{Envelope, Sending},
-    buffer::{Buffer, Sendable},
+    actor::{Envelope, Life, Sending},
+    buffer::{Buffer, Receivable, Sendable},
+    comm::Context,
     driver::{Attempt, Waiter},
     request::Host,
 };
 
-impl Comm {
+impl Mailbox {
     /// Sends `data` to rank `to`, and gives it back.
     ///
     /// It ends when the data has been copied out of the buffer, which may be before any receive
@@ -49,22 +50,78 @@ impl Comm {
         tag: u32,
         data: D,
     ) -> Operation<impl Work<Output = D> + use<D>> {
-        let prepared =
-            self.context.peer("to", to).map_err(Cause::from).and_then(|peer| Ok((peer, data.encode()?)));
-        let (peer, encoded, outcome) = match prepared {
-            Ok((peer, encoded)) => (peer, encoded, None),
-            Err(cause) => (0, None, Some(Err(cause))),
-        };
-        let transfer = Transfer { context: self.context.clone(), peer, tag, waiting: None };
-        Operation(Send { transfer, data: Some(data), encoded, outcome })
+        Operation(Send::new(self.context.clone(), to, tag, data, false))
+    }
+
+    /// Like [`send`](Self::send), but it ends only once a receive has matched the message.
+    ///
+    /// ```
+    /// # rankwise::doctest(1, async |world| {
+    /// let send = world.send_synchronous(0, 0, 1u8).start();
+    /// assert!(!send.test());
+    /// world.recv::<u8>(0, 0).await?;
+    /// send.await?;
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// Its errors and cancel safety are those of [`send`](Self::send).
+    #[doc(alias = "ssend")]
+    pub fn send_synchronous<D: Sendable>(
+        &self,
+        to: usize,
+        tag: u32,
+        data: D,
+    ) -> Operation<impl Work<Output = D> + use<D>> {
+        Operation(Send::new(self.context.clone(), to, tag, data, true))
+    }
+
+    /// Sends and receives at once, so that ranks which all do this cannot wait for each other. It
+    /// gives what was received. [`Operation::and`] joins any other pair.
+    ///
+    /// ```
+    /// # rankwise::doctest(3, async |world| {
+    /// let (next, previous) = ((world.rank() + 1) % 3, (world.rank() + 2) % 3);
+    /// let (got, _): (usize, _) = world.send_recv(next, 0, world.rank(), previous, 0).await?;
+    /// assert_eq!(got, previous);
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// Its errors and cancel safety are those of [`Operation::and`].
+    #[doc(alias = "sendrecv")]
+    pub fn send_recv<R: Receivable, D: Sendable, S: Into<Source>, T: Into<Tag>>(
+        &self,
+        to: usize,
+        send_tag: u32,
+        data: D,
+        from: S,
+        recv_tag: T,
+    ) -> Operation<impl Work<Output = (R, Status)> + use<R, D, S, T>> {
+        let receive: Operation<Recv<_, R>> = self.recv(from, recv_tag);
+        self.send(to, send_tag, data).and(receive).map(|(_, received)| received)
     }
 }
 
-struct Send<D: Sendable> {
+pub(super) struct Send<D: Sendable> {
     transfer: Transfer,
     data: Option<D>,
     encoded: Option<D::Encoded>,
     outcome: Option<Result<(), Cause>>,
+}
+
+impl<D: Sendable> Send<D> {
+    pub fn new(context: Arc<Context>, to: usize, tag: u32, data: D, synchronous: bool) -> Self {
+        let (peer, encoded, outcome) =
+            match context.peer("to", to).and_then(|peer| Ok((peer, data.encode()?))) {
+                Ok((peer, encoded)) => (peer, encoded, None),
+                Err(fault) => (0, None, Some(Err(fault.into()))),
+            };
+        Self {
+            transfer: Transfer { context, peer, tag, synchronous, waiting: None },
+            data: Some(data),
+            encoded,
+            outcome,
+        }
+    }
 }
 
 impl<D: Sendable> Unpin for Send<D> {}
@@ -98,6 +155,7 @@ struct Transfer {
     context: Arc<Context>,
     peer: usize,
     tag: u32,
+    synchronous: bool,
     /// From the first poll to the end, with the bytes written so far.
     waiting: Option<(Waiter, Sending, usize)>,
 }
@@ -113,20 +171,21 @@ impl Transfer {
                 contract: None,
             };
             let task = host.lock().actor.tasks.add();
-            (Waiter::new(task), Sending { to: self.peer, envelope, len: view.len(), task, id: None }, 0)
+            let (synchronous, private) = (self.synchronous, self.context.life == Life::Private);
+            (
+                Waiter::new(task),
+                Sending { to: self.peer, envelope, len: view.len(), task, synchronous, private, id: None },
+                0,
+            )
         });
-        let outcome = task::ready!(waiter.poll(host, cx, || {
+        let outcome = task::ready!(waiter.poll_fallible(host, cx, || {
             let state = &mut *host.lock();
             let ready = view.len() - *written;
-            match state.actor.write(&mut state.node.peers, message, ready, |into| view.read(*written, into)) {
-                Ok(Some(len)) if len == ready => Attempt::Done(Ok(())),
-                Ok(Some(len)) => {
-                    *written += len;
-                    Attempt::Moved
-                }
-                Ok(None) => Attempt::Stuck,
-                Err(cause) => Attempt::Done(Err(cause)),
-            }
+            let taken =
+                state.actor.write(&mut state.node.peers, message, ready, |into| view.read(*written, into))?;
+            *written += taken.unwrap_or(0);
+            Ok(taken
+                .map_or(Attempt::Stuck, |len| if len == ready { Attempt::Done(()) } else { Attempt::Moved }))
         }));
         self.close();
         Poll::Ready(outcome)

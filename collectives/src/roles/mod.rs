@@ -1,8 +1,13 @@
 //! Works out what a call's buffers mean on one rank, and refuses those that cannot be right.
 
+mod partnered;
+mod within;
+
+use std::sync::Arc;
+
 use crate::{
-    Buffers, Call, Fault, Kind, Split,
-    algorithms::Task,
+    Buffers, Call, Context, Fault, Kind, Partners, Split,
+    algorithms::{self, Algorithm, Task},
     element::Signature,
     layout::View,
     schedule::{Place, Region},
@@ -18,8 +23,11 @@ pub(crate) enum Unknown {
 }
 
 /// A call's meaning on one rank.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug)]
 pub(crate) struct Role {
+    pub algorithms: &'static [Algorithm],
+    /// Whether the lengths that peers announce must be equal.
+    pub equal_parts: bool,
     pub task: Task,
     pub signature: Signature,
     /// The size and the digest of counts for the contract.
@@ -87,9 +95,9 @@ struct Resolver<'a> {
 
 impl Role {
     /// Checks the call's arguments, and sizes its output as far as that is known.
-    pub fn resolve(call: &mut Call<'_>, rank: usize, ranks: usize) -> Result<Self, Fault> {
-        let root = call.root.unwrap_or(0);
-        Fault::check_rank("root", root, ranks)?;
+    pub fn resolve(call: &mut Call<'_>, context: Context<'_>) -> Result<Self, Fault> {
+        let (Context { rank, ranks, remote, .. }, root) = (context, call.root.unwrap_or(0));
+        Fault::check_rank("root", root, ranks + remote)?;
         let (sent, received) = call.buffers.splits();
         let (sent, received) = (sent.cloned(), received.cloned());
         let (input, output) = call.buffers.views()?;
@@ -107,14 +115,50 @@ impl Role {
             exclusive,
             ..Task::default()
         };
-        let role = Self { task, signature: own.signature, shared: None, unknown: None };
-        if let Some(operator) = call.operator {
+        let (signature, encoded) = (own.signature, own.signature == Signature::ENCODED);
+        let kind = if encoded && remote == 0 { for_values(call.kind) } else { call.kind };
+        let role = Self {
+            task,
+            signature,
+            shared: None,
+            unknown: None,
+            algorithms: algorithms::of(kind),
+            equal_parts: false,
+        };
+        if let Some(operator) = call.operator.filter(|_| !encoded) {
             check_operands(own, operator.signature(), unit)?;
         }
-        let mut resolver =
-            Resolver { buffers: call.buffers, kind: call.kind, rank, ranks, input, output, role };
-        resolver.resolve(rank == root)?;
+        let mut resolver = Resolver { buffers: call.buffers, kind, rank, ranks, input, output, role };
+        match context.neighbors {
+            _ if remote > 0 => resolver.between_groups(remote, call.root, encoded)?,
+            Some(neighbors) if kind.is_among_neighbors() => {
+                resolver.with_partners(neighbors.clone(), encoded)?
+            }
+            _ if encoded && matches!(kind, Kind::Scan | Kind::Exscan) => {
+                let own = usize::from(!exclusive);
+                resolver.role.algorithms = algorithms::of(Kind::NeighborAllgather);
+                resolver
+                    .with_partners(Arc::new(Partners::new(rank + 1 - own..ranks, 0..rank + own)), true)?;
+            }
+            _ => resolver.within_group(rank == root)?,
+        }
         Ok(resolver.role)
+    }
+
+    /// The output's parts, given the length and type that each source has announced. Where those
+    /// must be equal the first counts, and a message that differs is refused when it is read.
+    pub fn arrange(&self, announced: &[(usize, Signature)]) -> Split {
+        let Task { input, sent, received, partners, received_as, .. } = &self.task;
+        if self.equal_parts {
+            let own = if sent.parts() == 0 { input.len } else { sent.longest() };
+            return Split::equal(announced.first().map_or(own, |&(len, _)| len), received.parts());
+        }
+        let mut slots = vec![(0, Signature::RAW); received.parts()];
+        for (index, &announced) in announced.iter().enumerate() {
+            slots[partners.as_ref().map_or(index, |partners| partners.sources[index].slot)] = announced;
+        }
+        let keeps_types = *received_as == Some(Signature::RAW);
+        if keeps_types { Split::typed(slots) } else { Split::listed(slots.into_iter().map(|(len, _)| len)) }
     }
 
     /// Sizes the output for what the peers turned out to send.
@@ -125,6 +169,22 @@ impl Role {
         }
         self.task.received = received;
         Ok(())
+    }
+}
+
+/// The number that a rank has in its own group, given that the other group's come after this one's.
+pub(crate) fn in_own_group(rank: usize, ranks: usize) -> usize {
+    rank.checked_sub(ranks).unwrap_or(rank)
+}
+
+/// The operation that moves encoded values for this one. Their lengths differ, and whoever gets
+/// them does the combining.
+fn for_values(kind: Kind) -> Kind {
+    match kind {
+        Kind::Gather | Kind::Reduce => Kind::Gatherv,
+        Kind::Allgather | Kind::Allreduce => Kind::Allgatherv,
+        Kind::Alltoall | Kind::ReduceScatter => Kind::Alltoallv,
+        kind => kind,
     }
 }
 
@@ -139,35 +199,8 @@ fn check_operands(given: &Given, operands: Signature, unit: usize) -> Result<(),
 }
 
 impl Resolver<'_> {
-    fn resolve(&mut self, at_root: bool) -> Result<(), Fault> {
-        let (kind, ranks, len) = (self.kind, self.ranks, self.role.task.input.len);
-        match kind {
-            Kind::Barrier => Ok(()),
-            Kind::Broadcast | Kind::Scatter if !at_root => self.follow_root(),
-            Kind::Broadcast | Kind::Scatter if self.buffers.is_absent() => {
-                Err(Fault::argument("data", format!("is `None`, but rank {} is the root", self.rank)))
-            }
-            Kind::Broadcast | Kind::Allreduce | Kind::Scan | Kind::Reduce | Kind::Exscan => {
-                self.role.shared = Some((len, 0));
-                let no_result =
-                    (kind == Kind::Reduce && !at_root) || (kind == Kind::Exscan && self.rank == 0);
-                if no_result { Ok(()) } else { self.fit(&Split::equal(len, 1)) }
-            }
-            Kind::Scatter | Kind::ReduceScatter => {
-                let sent = self.own().parts(ranks)?;
-                self.role.shared = Some((len, sent.digest()));
-                self.take_part(sent)
-            }
-            Kind::Gather | Kind::Allgather => self.gather_equal(at_root || kind == Kind::Allgather),
-            Kind::Gatherv | Kind::Allgatherv => self.gather_listed(at_root || kind == Kind::Allgatherv),
-            Kind::Alltoall => {
-                let parts = self.own().equal_parts(kind, ranks)?;
-                self.role.shared = Some((len, 0));
-                self.role.task.sent = parts.clone();
-                self.fit_parts(parts)
-            }
-            Kind::Alltoallv | Kind::Alltoallw => self.exchange_listed(),
-        }
+    fn absent_at_root(&self) -> Fault {
+        Fault::argument("data", format!("is `None`, but rank {} is to send it", self.rank))
     }
 
     fn own(&self) -> &Given {
@@ -197,76 +230,6 @@ impl Resolver<'_> {
         }
         self.role.task.output = self.output.place.slice(mine);
         Ok(())
-    }
-
-    fn gather_equal(&mut self, receives: bool) -> Result<(), Fault> {
-        if self.input.is_none() {
-            self.give_part(self.output.equal_parts(self.kind, self.ranks)?);
-        }
-        let block = self.role.task.input.len;
-        self.role.shared = Some((block, 0));
-        self.role.task.received = Split::equal(block, self.ranks);
-        if receives { self.fit_parts(Split::equal(block, self.ranks)) } else { Ok(()) }
-    }
-
-    fn gather_listed(&mut self, receives: bool) -> Result<(), Fault> {
-        if self.input.is_some() && !receives {
-            return Ok(());
-        }
-        let Some(received) = self.listed_output()? else { return Ok(()) };
-        if self.kind == Kind::Allgatherv {
-            self.role.shared = Some((received.total(), received.digest()));
-        }
-        let room = received.part(self.rank).len();
-        self.give_part(received);
-        self.check_own_part((self.role.task.input.len, self.role.signature), (room, self.output.signature))
-    }
-
-    fn exchange_listed(&mut self) -> Result<(), Fault> {
-        let sent = self.own().listed_parts(self.kind, self.ranks)?;
-        let part =
-            |split: &Split, whole, rank| (split.part(rank).len(), split.signature(rank).unwrap_or(whole));
-        let mine = part(&sent, self.role.signature, self.rank);
-        self.role.task.sent = sent;
-        let Some(received) = self.listed_output()? else { return Ok(()) };
-        self.check_own_part(mine, part(&received, self.output.signature, self.rank))?;
-        self.role.task.received = received;
-        Ok(())
-    }
-
-    /// The output's parts, or `None` if the senders are to decide them.
-    fn listed_output(&mut self) -> Result<Option<Split>, Fault> {
-        self.role.task.received_as = Some(self.output.signature);
-        if self.input.is_some() && self.buffers.is_growable() {
-            self.role.unknown = Some(Unknown::Lengths);
-            self.role.task.received = Split::equal(0, self.ranks);
-            return Ok(None);
-        }
-        self.output.listed_parts(self.kind, self.ranks).map(Some)
-    }
-
-    /// In place, makes the input this rank's part of `received`.
-    fn give_part(&mut self, received: Split) {
-        if self.input.is_none() {
-            self.role.task.input = self.output.place.slice(received.part(self.rank));
-        }
-        self.role.task.received = received;
-    }
-
-    fn check_own_part(
-        &self,
-        (sent, kind): (usize, Signature),
-        (room, signature): (usize, Signature),
-    ) -> Result<(), Fault> {
-        Fault::check_type(self.rank, sent, kind, signature)?;
-        if sent == room { Ok(()) } else { Err(Fault::Length { from: self.rank, sent, room, signature }) }
-    }
-
-    fn fit_parts(&mut self, received: Split) -> Result<(), Fault> {
-        if self.output.split.is_some() {
-            self.output.equal_parts(self.kind, self.ranks)?;
-        }
-        self.fit(&received)
     }
 
     /// Makes sure that the output has just the length of `received`.

@@ -2,10 +2,10 @@
 
 use rankwise_collectives::{Arrival, Contract, Exchange, Handle, Outgoing};
 
-use super::Context;
 use crate::{
     Cause,
     actor::{CallKey, Envelope, Pattern, ReceiveKey, Sending, Space, TaskKey},
+    comm::Context,
     driver::{Guard, State},
 };
 
@@ -65,10 +65,10 @@ impl Exchange for Port<'_> {
         Ok(self.lock()?.actor.heard(self.slot.call))
     }
 
-    fn peek(&mut self, from: usize) -> Result<Option<usize>, Cause> {
-        let (mut state, peer) = (self.lock()?, self.context.group.peer(from));
-        match state.actor.probe(self.pattern(peer, 0)) {
-            Some(message) => Ok(Some(message.arrival.len)),
+    fn peek(&mut self, from: usize, tag: u32) -> Result<Option<Arrival>, Cause> {
+        let (mut state, peer) = (self.lock()?, self.context.groups.all.peer(from));
+        match state.actor.probe(self.pattern(peer, tag)) {
+            Some(message) => Ok(Some(message.arrival)),
             None => state.actor.check_speaking(peer).map(|()| None),
         }
     }
@@ -81,8 +81,9 @@ impl Exchange for Port<'_> {
     ) -> Result<Option<usize>, Cause> {
         let Outgoing { to, tag, len, signature, handle } = *message;
         let envelope = Envelope { space: self.slot.space, tag, signature, contract: self.holdings.contract };
-        let (to, id) = (self.context.group.peer(to), handle.map(|Handle(id)| id));
-        let mut sending = Sending { to, envelope, len, task: self.slot.task, id };
+        let (to, id) = (self.context.groups.all.peer(to), handle.map(|Handle(id)| id));
+        let mut sending =
+            Sending { to, envelope, len, task: self.slot.task, synchronous: false, private: true, id };
         let state = &mut *self.lock()?;
         let written = state.actor.write(&mut state.node.peers, &mut sending, ready, fill);
         self.holdings.sends.extend(sending.id.filter(|_| id.is_none()));
@@ -91,7 +92,7 @@ impl Exchange for Port<'_> {
     }
 
     fn expect(&mut self, from: usize, tag: u32) -> Handle {
-        let (mut state, peer) = (self.context.host.lock(), self.context.group.peer(from));
+        let (mut state, peer) = (self.context.host.lock(), self.context.groups.all.peer(from));
         state.node.peers.connect(peer);
         self.holdings.receives.push((state.actor.post(self.pattern(peer, tag), self.slot.task), peer));
         Handle(self.holdings.receives.len() as u64 - 1)

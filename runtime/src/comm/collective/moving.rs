@@ -2,12 +2,9 @@
 
 use rankwise_collectives::Kind;
 
-use super::{
-    Comm,
-    call::{Always, Nothing, OnlyIf},
-};
+use super::{Always, Nothing, OnlyIf};
 use crate::{
-    Operation, Work,
+    Comm, Operation, Work,
     buffer::{
         Data,
         form::{Gathered, Piece, Swapped, Varying, Whole},
@@ -25,7 +22,7 @@ impl Comm {
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
     pub fn barrier(&mut self) -> Operation<impl Work<Output = ()> + use<>> {
-        self.collective::<Whole, _, _, _>(Kind::Barrier, None, [0u8; 0], (), Nothing)
+        self.collective::<Whole, _, _>(Kind::Barrier, None, Data::<Whole>::hold([0u8; 0]), Nothing)
     }
 
     /// Gives every rank the root's `data`. The others pass `None`, a `Vec`, which takes the root's
@@ -45,7 +42,7 @@ impl Comm {
         root: usize,
         data: D,
     ) -> Operation<impl Work<Output = D::Output> + use<D>> {
-        self.collective(Kind::Broadcast, Some(root), data, (), Always)
+        self.collective(Kind::Broadcast, Some(root), data.hold(), Always)
     }
 
     /// Gives each rank its part of the root's `data`. The others may pass `None`: counts travel with
@@ -69,7 +66,7 @@ impl Comm {
         root: usize,
         data: D,
     ) -> Operation<impl Work<Output = D::Output> + use<D>> {
-        self.collective(Kind::Scatter, Some(root), data, (), Always)
+        self.collective(Kind::Scatter, Some(root), data.hold(), Always)
     }
 
     /// Gives the root every rank's `data`, in rank order. All must have the same length.
@@ -87,7 +84,7 @@ impl Comm {
         root: usize,
         data: D,
     ) -> Operation<impl Work<Output = Option<D::Output>> + use<D>> {
-        self.collective(Kind::Gather, Some(root), data, (), OnlyIf(self.rank() == root))
+        self.collective(Kind::Gather, Some(root), data.hold(), OnlyIf(self.rank() == root))
     }
 
     /// Like [`gather`](Self::gather), for lengths that differ. The root gets a [`Ragged`](crate::Ragged),
@@ -107,7 +104,7 @@ impl Comm {
         root: usize,
         data: D,
     ) -> Operation<impl Work<Output = Option<D::Output>> + use<D>> {
-        self.collective(Kind::Gatherv, Some(root), data, (), OnlyIf(self.rank() == root))
+        self.collective(Kind::Gatherv, Some(root), data.hold(), OnlyIf(self.rank() == root))
     }
 
     /// Gives every rank every rank's `data`, in rank order. All must have the same length.
@@ -123,7 +120,7 @@ impl Comm {
         &mut self,
         data: D,
     ) -> Operation<impl Work<Output = D::Output> + use<D>> {
-        self.collective(Kind::Allgather, None, data, (), Always)
+        self.collective(Kind::Allgather, None, data.hold(), Always)
     }
 
     /// Like [`allgather`](Self::allgather), for lengths that differ. Either all ranks give the counts,
@@ -141,7 +138,7 @@ impl Comm {
         &mut self,
         data: D,
     ) -> Operation<impl Work<Output = D::Output> + use<D>> {
-        self.collective(Kind::Allgatherv, None, data, (), Always)
+        self.collective(Kind::Allgatherv, None, data.hold(), Always)
     }
 
     /// Cuts `data` into equal parts, sends each rank its part, and gives the parts that come back.
@@ -158,7 +155,7 @@ impl Comm {
         &mut self,
         data: D,
     ) -> Operation<impl Work<Output = D::Output> + use<D>> {
-        self.collective(Kind::Alltoall, None, data, (), Always)
+        self.collective(Kind::Alltoall, None, data.hold(), Always)
     }
 
     /// Like [`alltoall`](Self::alltoall), for an input of [`Parts`](crate::Parts). The result is a
@@ -177,7 +174,7 @@ impl Comm {
         &mut self,
         data: D,
     ) -> Operation<impl Work<Output = D::Output> + use<D>> {
-        self.collective(Kind::Alltoallv, None, data, (), Always)
+        self.collective(Kind::Alltoallv, None, data.hold(), Always)
     }
 
     /// Like [`alltoallv`](Self::alltoallv), where each part has its own type and its own offset in
@@ -201,6 +198,6 @@ impl Comm {
         &mut self,
         data: D,
     ) -> Operation<impl Work<Output = D::Output> + use<D>> {
-        self.collective(Kind::Alltoallw, None, data, (), Always)
+        self.collective(Kind::Alltoallw, None, data.hold(), Always)
     }
 }

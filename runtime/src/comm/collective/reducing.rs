@@ -2,18 +2,14 @@
 
 use rankwise_collectives::{
     Kind,
-    element::Element,
-    op::{Closure, Elementwise, Reduce},
+    op::{Closure, Reduce},
 };
 
-use super::{
-    Comm,
-    call::{Always, OnlyIf},
-};
+use super::{Always, OnlyIf};
 use crate::{
-    Operation, Work,
+    Comm, Operation, Work,
     buffer::{
-        Data,
+        Operands,
         form::{Piece, Whole},
     },
 };
@@ -36,10 +32,10 @@ impl Comm {
         op: O,
     ) -> Operation<impl Work<Output = Option<D::Output>> + use<D, O>>
     where
-        D: Data<Whole, Item: Element>,
+        D: Operands<Whole>,
         O: Reduce<D::Item>,
     {
-        self.collective(Kind::Reduce, Some(root), data, (Elementwise::new(op),), OnlyIf(self.rank() == root))
+        self.collective(Kind::Reduce, Some(root), data.hold(op), OnlyIf(self.rank() == root))
     }
 
     /// [`reduce`](Self::reduce) with a closure, which must be associative.
@@ -59,7 +55,7 @@ impl Comm {
         op: F,
     ) -> Operation<impl Work<Output = Option<D::Output>> + use<D, F>>
     where
-        D: Data<Whole, Item: Element>,
+        D: Operands<Whole>,
         F: Fn(D::Item, D::Item) -> D::Item + Send + Sync,
     {
         self.reduce(root, data, Closure(op))
@@ -79,10 +75,10 @@ impl Comm {
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
     pub fn allreduce<D, O>(&mut self, data: D, op: O) -> Operation<impl Work<Output = D::Output> + use<D, O>>
     where
-        D: Data<Whole, Item: Element>,
+        D: Operands<Whole>,
         O: Reduce<D::Item>,
     {
-        self.collective(Kind::Allreduce, None, data, (Elementwise::new(op),), Always)
+        self.collective(Kind::Allreduce, None, data.hold(op), Always)
     }
 
     /// [`allreduce`](Self::allreduce) with a closure, which must be associative.
@@ -100,7 +96,7 @@ impl Comm {
         op: F,
     ) -> Operation<impl Work<Output = D::Output> + use<D, F>>
     where
-        D: Data<Whole, Item: Element>,
+        D: Operands<Whole>,
         F: Fn(D::Item, D::Item) -> D::Item + Send + Sync,
     {
         self.allreduce(data, Closure(op))
@@ -125,10 +121,10 @@ impl Comm {
         op: O,
     ) -> Operation<impl Work<Output = D::Output> + use<D, O>>
     where
-        D: Data<Piece, Item: Element>,
+        D: Operands<Piece>,
         O: Reduce<D::Item>,
     {
-        self.collective(Kind::ReduceScatter, None, data, (Elementwise::new(op),), Always)
+        self.collective(Kind::ReduceScatter, None, data.hold(op), Always)
     }
 
     /// [`reduce_scatter`](Self::reduce_scatter) with a closure, which must be associative.
@@ -146,7 +142,7 @@ impl Comm {
         op: F,
     ) -> Operation<impl Work<Output = D::Output> + use<D, F>>
     where
-        D: Data<Piece, Item: Element>,
+        D: Operands<Piece>,
         F: Fn(D::Item, D::Item) -> D::Item + Send + Sync,
     {
         self.reduce_scatter(data, Closure(op))
@@ -164,10 +160,10 @@ impl Comm {
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
     pub fn scan<D, O>(&mut self, data: D, op: O) -> Operation<impl Work<Output = D::Output> + use<D, O>>
     where
-        D: Data<Whole, Item: Element>,
+        D: Operands<Whole>,
         O: Reduce<D::Item>,
     {
-        self.collective(Kind::Scan, None, data, (Elementwise::new(op),), Always)
+        self.collective(Kind::Scan, None, data.hold(op), Always)
     }
 
     /// [`scan`](Self::scan) with a closure, which must be associative.
@@ -181,7 +177,7 @@ impl Comm {
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
     pub fn scan_with<D, F>(&mut self, data: D, op: F) -> Operation<impl Work<Output = D::Output> + use<D, F>>
     where
-        D: Data<Whole, Item: Element>,
+        D: Operands<Whole>,
         F: Fn(D::Item, D::Item) -> D::Item + Send + Sync,
     {
         self.scan(data, Closure(op))
@@ -204,10 +200,10 @@ impl Comm {
         op: O,
     ) -> Operation<impl Work<Output = Option<D::Output>> + use<D, O>>
     where
-        D: Data<Whole, Item: Element>,
+        D: Operands<Whole>,
         O: Reduce<D::Item>,
     {
-        self.collective(Kind::Exscan, None, data, (Elementwise::new(op),), OnlyIf(self.rank() > 0))
+        self.collective(Kind::Exscan, None, data.hold(op), OnlyIf(self.rank() > 0))
     }
 
     /// [`exscan`](Self::exscan) with a closure, which must be associative.
@@ -226,7 +222,7 @@ impl Comm {
         op: F,
     ) -> Operation<impl Work<Output = Option<D::Output>> + use<D, F>>
     where
-        D: Data<Whole, Item: Element>,
+        D: Operands<Whole>,
         F: Fn(D::Item, D::Item) -> D::Item + Send + Sync,
     {
         self.exscan(data, Closure(op))

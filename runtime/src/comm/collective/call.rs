@@ -1,0 +1,151 @@
+//! A collective call with its typed arguments, from taking its number to handing over its result.
+
+use std::{
+    marker::PhantomData,
+    ops::Range,
+    pin::Pin,
+    task::{self, Poll, ready},
+};
+
+use rankwise_collectives::{Call, Kind};
+
+use super::Engine;
+use crate::{
+    Cause, Comm, Operation, Result, Work,
+    buffer::{Finished, Holder},
+    layer,
+    request::Host,
+};
+
+/// Decides whether this rank gets a result, given a way to make it.
+pub(in crate::comm) trait Delivery<T> {
+    type Output;
+
+    fn deliver(self, result: impl FnOnce() -> Result<T, Cause>) -> Result<Self::Output, Cause>;
+}
+
+pub(in crate::comm) struct Always;
+pub(in crate::comm) struct OnlyIf(pub bool);
+pub(in crate::comm) struct Nothing;
+
+impl<T> Delivery<T> for Nothing {
+    type Output = ();
+
+    fn deliver(self, _: impl FnOnce() -> Result<T, Cause>) -> Result<(), Cause> {
+        Ok(())
+    }
+}
+
+impl<T> Delivery<T> for Always {
+    type Output = T;
+
+    fn deliver(self, result: impl FnOnce() -> Result<T, Cause>) -> Result<T, Cause> {
+        result()
+    }
+}
+
+impl<T> Delivery<T> for OnlyIf {
+    type Output = Option<T>;
+
+    fn deliver(self, result: impl FnOnce() -> Result<T, Cause>) -> Result<Option<T>, Cause> {
+        self.0.then(result).transpose()
+    }
+}
+
+impl Comm {
+    /// Gives a collective its number, now, so that calls match in the order of the program's text.
+    pub(in crate::comm) fn collective<F, H: Holder<F>, R: Delivery<H::Output> + Send>(
+        &mut self,
+        kind: Kind,
+        root: Option<usize>,
+        held: Result<H, Cause>,
+        delivery: R,
+    ) -> Operation<impl Work<Output = R::Output> + use<F, H, R>> {
+        let mut engine = Engine::open(self.context.clone());
+        let stage = match held {
+            Ok(held) if self.context.layers.is_empty() => Stage::Plain(held),
+            Ok(held) => Stage::Layered(Box::pin(layered(engine.hand_over(), kind, root, held))),
+            Err(cause) => {
+                engine.close(Some(Err(&cause)));
+                Stage::Ended(Err(self.context.error(kind.name(), cause)))
+            }
+        };
+        Operation(CollectiveCall { engine, kind, root, stage, delivery: Some(delivery), form: PhantomData })
+    }
+}
+
+async fn layered<F, H: Holder<F>>(engine: Engine, kind: Kind, root: Option<usize>, mut held: H) -> Ending<H> {
+    let (buffers, operator) = held.parts();
+    let result = layer::run(engine, Call { kind, root, buffers, operator }).await?;
+    Ok((held, result))
+}
+
+/// The buffers, and the packed bytes of the output that hold the result.
+type Ending<H> = Result<(H, Range<usize>)>;
+
+enum Stage<H, L> {
+    Plain(H),
+    Layered(Pin<Box<L>>),
+    Ended(Ending<H>),
+    Finished,
+}
+
+struct CollectiveCall<F, H, L, R> {
+    engine: Engine,
+    kind: Kind,
+    root: Option<usize>,
+    stage: Stage<H, L>,
+    delivery: Option<R>,
+    form: PhantomData<fn(F)>,
+}
+
+impl<F, H, L, R> Unpin for CollectiveCall<F, H, L, R> {}
+
+impl<F, H, L, R> Work for CollectiveCall<F, H, L, R>
+where
+    H: Holder<F>,
+    L: Future<Output = Ending<H>> + Send,
+    R: Delivery<H::Output> + Send,
+{
+    type Output = R::Output;
+
+    fn host(&self) -> Host<'_> {
+        Host(&self.engine.context.host, self.kind.name())
+    }
+
+    fn runs_user_code(&self) -> bool {
+        H::RUNS_USER_CODE || matches!(self.stage, Stage::Layered(_))
+    }
+
+    fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
+        let ending = match &mut self.stage {
+            Stage::Plain(held) => {
+                let (buffers, operator) = held.parts();
+                let outcome = ready!(
+                    self.engine.poll(cx, &mut Call { kind: self.kind, root: self.root, buffers, operator })
+                );
+                let Stage::Plain(held) = std::mem::replace(&mut self.stage, Stage::Finished) else {
+                    unreachable!()
+                };
+                outcome
+                    .map(|result| (held, result))
+                    .map_err(|cause| self.engine.context.error(self.kind.name(), cause))
+            }
+            Stage::Layered(layers) => ready!(layers.as_mut().poll(cx)),
+            Stage::Ended(_) | Stage::Finished => return Poll::Ready(()),
+        };
+        self.stage = Stage::Ended(ending);
+        Poll::Ready(())
+    }
+
+    fn finish(&mut self) -> Result<R::Output> {
+        let stage = std::mem::replace(&mut self.stage, Stage::Finished);
+        let (Stage::Ended(ending), Some(delivery)) = (stage, self.delivery.take()) else {
+            panic!("an operation is not polled after its end");
+        };
+        let ((held, result), context) = (ending?, &self.engine.context);
+        let root = self.root.map_or(0, |root| root.checked_sub(context.size()).unwrap_or(root));
+        let output = delivery.deliver(|| held.finish(Finished { result, root, kind: self.kind }));
+        output.map_err(|cause| context.error(self.kind.name(), cause))
+    }
+}

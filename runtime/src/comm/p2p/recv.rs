@@ -1,0 +1,253 @@
+//! Receiving one message.
+
+use std::{
+    sync::Arc,
+    task::{self, Poll},
+    time::Instant,
+};
+
+use rankwise_collectives::Fault;
+
+use super::{Mailbox, Source, Status, Tag};
+use crate::{
+    Cause, Operation, Result, Work,
+    actor::{Matched, MessageKey, Pattern, ReceiveKey},
+    buffer::{BufferMut, Receivable},
+    comm::Context,
+    driver::{Attempt, Waiter},
+    request::Host,
+};
+
+/// The most that is copied while the rank is locked.
+const TURN: usize = 256 << 10;
+
+impl Mailbox {
+    /// Receives the oldest message that has this source and tag, whatever its length.
+    ///
+    /// ```
+    /// # use rankwise::{Any, Serde};
+    /// # rankwise::doctest(2, async |world| {
+    /// world.send(1 - world.rank(), 3, Serde("hello")).await?;
+    /// let (Serde(text), status) = world.recv::<Serde<String>>(Any, Any).await?;
+    /// assert_eq!((&*text, status.source, status.tag), ("hello", 1 - world.rank(), 3));
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Nothing is lost. The message regains its place, and goes to the next receive that matches.
+    ///
+    /// # Errors
+    ///
+    /// - [`Cause::Invalid`]: there is no such rank, or the message has another type or does not fit.
+    ///   The message stays for another receive; one of [`Raw`](crate::Raw) bytes takes any.
+    /// - [`Cause::Serde`]: the message does not decode. It is dropped.
+    /// - [`Cause::PeerLeft`], [`Cause::PeerLost`]: the source is gone. For [`Any`](super::Any): a rank has
+    ///   failed, or all others have left.
+    pub fn recv<R: Receivable>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Operation<Recv<R::Buffer, R>> {
+        Operation(Recv::value(self.context.clone(), self.context.pattern(from.into(), tag.into())))
+    }
+
+    /// Receives into `buffer`, and gives it back. A `Vec` takes the message's length; any other
+    /// buffer may be longer than the message.
+    ///
+    /// ```
+    /// # rankwise::doctest(2, async |world| {
+    /// world.send(1 - world.rank(), 0, [1u8, 2]).await?;
+    /// let mut room = [0u8; 3];
+    /// let (_, status) = world.recv_into(1 - world.rank(), 0, &mut room).await?;
+    /// assert_eq!((room, status.count), ([1, 2, 0], 2));
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// As for [`recv`](Self::recv). The buffer may hold any part of the message.
+    ///
+    /// # Errors
+    ///
+    /// As for [`recv`](Self::recv).
+    pub fn recv_into<B: BufferMut>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+        buffer: B,
+    ) -> Operation<Recv<B, B>> {
+        Operation(Recv::buffer(self.context.clone(), self.context.pattern(from.into(), tag.into()), buffer))
+    }
+}
+
+/// The [`Work`] of a receive into a `B` that gives a `T`.
+pub struct Recv<B: BufferMut, T> {
+    context: Arc<Context>,
+    pattern: Result<Pattern, Fault>,
+    buffer: Option<B>,
+    /// Whether the message must fill the buffer.
+    exact: bool,
+    decode: fn(B, usize) -> Result<T, Cause>,
+    pub(super) posted: Option<Posted>,
+    outcome: Option<Result<Status, Cause>>,
+}
+
+impl<R: Receivable> Recv<R::Buffer, R> {
+    pub(super) fn value(context: Arc<Context>, pattern: Result<Pattern, Fault>) -> Self {
+        Self {
+            context,
+            pattern,
+            buffer: Some(R::blank()),
+            exact: true,
+            decode: R::decode,
+            posted: None,
+            outcome: None,
+        }
+    }
+}
+
+impl<B: BufferMut> Recv<B, B> {
+    pub(super) fn buffer(context: Arc<Context>, pattern: Result<Pattern, Fault>, buffer: B) -> Self {
+        let decode = |buffer, _| Ok(buffer);
+        Self { context, pattern, buffer: Some(buffer), exact: false, decode, posted: None, outcome: None }
+    }
+}
+
+/// A receive in the actor. It must be ended with [`end`](Self::end).
+pub(super) struct Posted {
+    pub waiter: Waiter,
+    pub key: ReceiveKey,
+    /// The message that the buffer was checked against.
+    fitted: Option<MessageKey>,
+}
+
+impl<B: BufferMut, T> Unpin for Recv<B, T> {}
+
+impl<B: BufferMut, T> Work for Recv<B, T> {
+    type Output = (T, Status);
+    const IS_RECEIVE: bool = true;
+
+    fn host(&self) -> Host<'_> {
+        Host(&self.context.host, "recv")
+    }
+
+    fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
+        let Self { context, pattern, buffer: Some(buffer), exact, posted, outcome: outcome @ None, .. } =
+            self
+        else {
+            return Poll::Ready(());
+        };
+        let writable = if posted.is_none() { buffer.view_mut().map(drop) } else { Ok(()) };
+        *outcome = Some(match writable.and_then(|()| pattern.clone()) {
+            Err(fault) => Err(fault.into()),
+            Ok(pattern) => {
+                let Posted { waiter, key, fitted } =
+                    posted.get_or_insert_with(|| Posted::new(context, pattern));
+                let attempt = || attempt(context, &pattern, *key, fitted, buffer, *exact);
+                task::ready!(waiter.poll_fallible(&context.host, cx, attempt))
+            }
+        });
+        Poll::Ready(())
+    }
+
+    fn finish(&mut self) -> Result<(T, Status)> {
+        let outcome = self.outcome.take().expect("an operation is not polled after its end");
+        self.close(outcome.is_ok());
+        let buffer = self.buffer.take().expect("a receive keeps its buffer until it ends");
+        let decoded = outcome.and_then(|status| Ok(((self.decode)(buffer, status.source)?, status)));
+        decoded.map_err(|cause| self.context.error("recv", cause))
+    }
+}
+
+impl<B: BufferMut, T> Recv<B, T> {
+    /// Ends the receive. Unless it is `delivered`, what was read goes back into the message.
+    fn close(&mut self, delivered: bool) {
+        let Some(posted) = self.posted.take() else { return };
+        if delivered {
+            return posted.end(&self.context, None);
+        }
+        let mut read =
+            vec![0; self.context.host.lock().actor.matched(posted.key).map_or(0, |message| message.read)];
+        if let (false, Some(Ok(view))) = (read.is_empty(), self.buffer.as_ref().map(B::view)) {
+            view.read(0, &mut read);
+        }
+        posted.end(&self.context, Some(read));
+    }
+}
+
+impl<B: BufferMut, T> Drop for Recv<B, T> {
+    fn drop(&mut self) {
+        self.close(false);
+    }
+}
+
+impl Posted {
+    pub fn new(context: &Context, pattern: Pattern) -> Self {
+        let mut state = context.host.lock();
+        let task = state.actor.tasks.add();
+        pattern.from.inspect(|&peer| state.node.peers.connect(peer as usize));
+        Self { waiter: Waiter::new(task), key: state.actor.post(pattern, task), fitted: None }
+    }
+
+    /// Ends the receive. With `returned`, which is all that was read, its message goes back.
+    pub fn end(self, context: &Context, returned: Option<Vec<u8>>) {
+        let state = &mut *context.host.lock();
+        self.waiter.release(state);
+        match returned {
+            None => state.actor.consume(self.key),
+            Some(read) => {
+                state.actor.give_back(self.key, read);
+                state.flush(Instant::now());
+            }
+        }
+    }
+}
+
+fn attempt<B: BufferMut>(
+    context: &Context,
+    pattern: &Pattern,
+    key: ReceiveKey,
+    fitted: &mut Option<MessageKey>,
+    buffer: &mut B,
+    exact: bool,
+) -> Result<Attempt<Status>, Cause> {
+    loop {
+        let mut state = context.host.lock();
+        let Some(message) = state.actor.matched(key) else {
+            return context.check_possible(&state, pattern).map(|()| Attempt::Stuck);
+        };
+        if *fitted != Some(message.key) {
+            drop(state);
+            fit(buffer, &message, context.status(&message, 1).source, exact)?;
+            *fitted = Some(message.key);
+            continue;
+        }
+        // Copying a returned message piece by piece, only to copy it back, could go on for ever.
+        let len =
+            if message.returned && !message.is_whole() { 0 } else { message.arrival.available.min(TURN) };
+        let (mut view, mut at) = (buffer.view_mut()?, message.read);
+        state.actor.read(message.key, len, |bytes| {
+            view.write(at, bytes);
+            at += bytes.len();
+        });
+        if at == message.arrival.len {
+            return Ok(Attempt::Done(context.status(&message, view.unit())));
+        } else if len == 0 {
+            return state.actor.check_connected(message.from).map(|()| Attempt::Stuck);
+        } else if !message.is_whole() {
+            return Ok(Attempt::Moved);
+        }
+    }
+}
+
+fn fit<B: BufferMut>(buffer: &mut B, message: &Matched, from: usize, exact: bool) -> Result<(), Fault> {
+    let (sent, signature) = (message.arrival.len, buffer.view()?.signature());
+    Fault::check_type(from, sent, message.arrival.signature, signature)?;
+    buffer.resize(sent)?;
+    let view = buffer.view()?;
+    if sent > view.len() || (exact && sent < view.len()) || !sent.is_multiple_of(view.unit()) {
+        return Err(Fault::Length { from, sent, room: view.len(), signature });
+    }
+    Ok(())
+}
