@@ -42,7 +42,7 @@ fn u4_communicators_have_no_limit_and_leave_nothing_behind() {
     let _turn = TURN.lock();
     job(4, async |mut world| {
         let (me, mut held) = (world.rank(), Vec::new());
-        for index in 0..10_000 {
+        for index in 0..10_000usize {
             let made =
                 if index % 10 == 0 { world.split(Some(0), 0).await?.unwrap() } else { world.duplicate()? };
             made.send((me + 1) % 4, 0, index).await?;

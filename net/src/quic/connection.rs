@@ -44,7 +44,7 @@ impl Connection {
         timeout: Option<Duration>,
         open: impl FnOnce(Arc<TransportConfig>) -> Result<(ConnectionHandle, quinn_proto::Connection), E>,
     ) -> Result<Self, E> {
-        let pace = Pace::new(now, path.round_trip);
+        let pace = Pace::new(now, path.round_trip, path.mtu);
         let (handle, quic) = open(config::transport(path, timeout, &pace.feedback))?;
         let (path, inbox) = (*path, Inbox::default());
         Ok(Self { handle, quic, path, timeout, inbox, pace, resume: None, load: 0.0, flushed: false })

@@ -234,6 +234,7 @@ impl Actor {
     }
 
     fn abort(&mut self, comm: CommId, call: u64, onward: bool, cause: Cause) {
+        self.blames_peer.get_or_insert(false);
         self.fail_calls(comm, call, onward, &cause);
         let frame = Frame::Abort { comm, call, onward, cause: Box::new(cause) };
         let members = self.comms[&comm].group.iter().flat_map(Group::members);

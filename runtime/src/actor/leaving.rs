@@ -78,9 +78,9 @@ impl Actor {
         failed.or(all_left).map_or(Ok(()), |peer| Err(self.absence(peer)))
     }
 
-    /// Whether some peer has failed, or has made a collective fail.
+    /// Whether the first failure that this rank knows of was another rank's.
     pub fn saw_failure(&self) -> bool {
-        self.saw_abort || self.peers.iter().any(|peer| peer.presence.failure.is_some())
+        self.blames_peer == Some(true)
     }
 
     /// Tells every peer that this rank starts no more operations.
@@ -225,6 +225,9 @@ impl Actor {
     }
 
     fn on_absence(&mut self, peer: usize) {
+        if self.peers[peer].presence.failure.is_some() {
+            self.blames_peer.get_or_insert(true);
+        }
         if !self.absent.contains(&peer) {
             self.absent.push(peer);
         }

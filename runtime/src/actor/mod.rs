@@ -67,8 +67,8 @@ pub(crate) struct Actor {
     /// The latest communicators to be forgotten, each with its count of calls.
     former_comms: VecDeque<(CommId, u64)>,
     has_forgotten: bool,
-    /// Whether another rank has failed a collective.
-    saw_abort: bool,
+    /// Whether the first failure that this rank knows of was another rank's.
+    blames_peer: Option<bool>,
     calls: SlotMap<CallKey, calls::Call>,
     open_calls: FxHashMap<Space, CallKey>,
     /// The peers that are no longer simply present.
@@ -151,7 +151,7 @@ impl Actor {
                 }
             }
             Frame::Abort { comm, call, onward, cause } => {
-                self.saw_abort = true;
+                self.blames_peer.get_or_insert(true);
                 // A communicator that is gone stays gone.
                 if self.former_comms.iter().all(|&(former, _)| former != comm) {
                     self.fail_calls(comm, call, onward, &cause);

@@ -2,26 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use super::JITTER;
-
-/// A few packets may always leave together.
-const LEAST_BURST: f64 = 6000.0;
-
 #[derive(Debug)]
 pub(super) struct Bucket {
     tokens: f64,
+    /// What may always leave together.
+    least_burst: f64,
     filled_at: Instant,
 }
 
 impl Bucket {
-    pub fn new(now: Instant) -> Self {
-        Self { tokens: LEAST_BURST, filled_at: now }
+    pub fn new(now: Instant, least_burst: f64) -> Self {
+        Self { tokens: least_burst, least_burst, filled_at: now }
     }
 
-    /// The bytes that may leave now. It is negative after an overdraft.
-    pub fn fill(&mut self, now: Instant, rate: f64) -> f64 {
+    /// The bytes that may leave now, which is negative after an overdraft. It saves up for `depth`.
+    pub fn fill(&mut self, now: Instant, rate: f64, depth: Duration) -> f64 {
         let earned = rate * now.saturating_duration_since(self.filled_at).as_secs_f64();
-        self.tokens = (self.tokens + earned).min(LEAST_BURST + rate * JITTER.as_secs_f64());
+        self.tokens = (self.tokens + earned).min(self.least_burst + rate * depth.as_secs_f64());
         self.filled_at = self.filled_at.max(now);
         self.tokens
     }

@@ -12,12 +12,15 @@ const FIRST_FLIGHT: f64 = 64e3;
 /// Until a queue shows, each flight leaves this much faster than the known capacity. The window
 /// keeps it short, and its acknowledgements show how fast the path could take it.
 const STARTING_GAIN: f64 = 8.0;
-const LEAST_WINDOW: f64 = 6000.0;
 const LEAST_CAPACITY: f64 = 10e3;
 /// Frames may exceed the window and the pace by this much, so that bulk does not hold them up.
 const FRAME_OVERDRAFT: f64 = 20e3;
 /// Resends may exceed the window by this much: the longest packet and a little.
 const RESEND_OVERDRAFT: u64 = 96 << 10;
+/// No busy scheduler explains a round trip this long.
+const BLOATED: Duration = Duration::from_millis(100);
+/// How long a thread may wait for a core while the program computes on all of them.
+const STALL: Duration = Duration::from_millis(10);
 const ANCHORS: usize = 6;
 
 /// A queue this many round trips long is more than this path's own window makes.
@@ -50,6 +53,8 @@ pub(in crate::quic) struct Pace {
     pub feedback: Feedback,
     /// Bytes per second that the path has been seen to carry.
     capacity: f64,
+    /// A few datagrams, which may always be in flight.
+    least_window: f64,
     share: f64,
     recovery: f64,
     starting: bool,
@@ -76,17 +81,19 @@ pub(crate) struct Signal {
 }
 
 impl Pace {
-    pub fn new(now: Instant, round_trip: Duration) -> Self {
+    pub fn new(now: Instant, round_trip: Duration, datagram: u16) -> Self {
+        let least_window = 4.0 * f64::from(datagram);
         Self {
             feedback: Feedback::default(),
             capacity: FIRST_FLIGHT / (round_trip + JITTER).as_secs_f64(),
+            least_window,
             share: 1.0,
             recovery: FAST_RECOVERY,
             starting: true,
             base: round_trip,
             latest: round_trip,
             in_flight: 0.0,
-            bucket: Bucket::new(now),
+            bucket: Bucket::new(now, least_window),
             acked: 0,
             anchors: VecDeque::new(),
             round: Round::new(now),
@@ -114,16 +121,23 @@ impl Pace {
     }
 
     fn window_time(&self) -> f64 {
-        WINDOW_GAIN * self.base.as_secs_f64() + JITTER.as_secs_f64()
+        WINDOW_GAIN * self.base.as_secs_f64() + self.slack().as_secs_f64()
+    }
+
+    /// The delay that is no sign of a queue. On a long path the window's excess covers a stall, and
+    /// on a local one the rate is so high that it would overflow a socket's buffer.
+    fn slack(&self) -> Duration {
+        if self.base < JITTER / 2 { JITTER } else { STALL.saturating_sub(self.base / 4).max(JITTER) }
     }
 
     fn window(&self) -> f64 {
-        (self.capacity * self.share * self.window_time()).max(LEAST_WINDOW)
+        (self.capacity * self.share * self.window_time()).max(self.least_window)
     }
 
     /// The queue that a round trip of this length met, in round trips, beyond what jitter explains.
     fn queue(&self, round_trip: Duration) -> f64 {
-        round_trip.saturating_sub(self.base + JITTER).div_duration_f64(self.base + JITTER)
+        let empty = self.base + self.slack();
+        round_trip.saturating_sub(empty).div_duration_f64(empty)
     }
 
     /// Takes in what acknowledgements have told.
@@ -176,8 +190,9 @@ impl Pace {
         let round = std::mem::replace(&mut self.round, Round::new(now));
         let (queue, sent) = (self.queue(round.quickest), round.acked + round.lost);
         // A few packets are no evidence, whatever share of a small flight they are.
-        let loss = (round.lost - LEAST_WINDOW).max(0.0) / sent;
-        let collapsed = loss > 0.3 || (queue > 4.0 && self.in_flight > self.window() / 2.0);
+        let loss = (round.lost - self.least_window).max(0.0) / sent;
+        let collapsed =
+            loss > 0.3 || (queue > 4.0 && round.quickest > BLOATED && self.in_flight > self.window() / 2.0);
         if collapsed {
             let delivered = round.acked / (now - round.began).as_secs_f64();
             self.capacity = delivered.clamp(self.capacity / 4.0, self.capacity * 0.7).max(LEAST_CAPACITY);
@@ -199,7 +214,7 @@ impl Pace {
 
     /// How many bytes may go now.
     pub fn allowance(&mut self, now: Instant, frames: bool) -> usize {
-        let tokens = self.bucket.fill(now, self.rate());
+        let tokens = self.bucket.fill(now, self.rate(), JITTER.max(self.slack() / 2));
         (tokens.min(self.window() - self.in_flight) + if frames { FRAME_OVERDRAFT } else { 0.0 }) as usize
     }
 
@@ -208,7 +223,7 @@ impl Pace {
             return;
         }
         // Whoever shared the path in the last burst may be gone.
-        if now > self.fed_at + 3 * (self.base + JITTER) && self.in_flight < LEAST_WINDOW {
+        if now > self.fed_at + 3 * (self.base + JITTER) && self.in_flight < self.least_window {
             self.share = self.share.midpoint(1.0);
             self.round = Round::new(now);
         }

@@ -5,7 +5,9 @@
 
 use std::{collections::VecDeque, time::Instant};
 
-use super::{PACE_GAIN, bucket::Bucket, pace::Signal};
+use super::{JITTER, PACE_GAIN, bucket::Bucket, pace::Signal};
+
+const LEAST_BURST: f64 = 6000.0;
 
 #[derive(Debug)]
 pub(crate) struct Uplink {
@@ -24,7 +26,7 @@ impl Uplink {
         Self {
             capacity: 1.0,
             load: 0.0,
-            bucket: Bucket::new(now),
+            bucket: Bucket::new(now, LEAST_BURST),
             round: (now, 0, false),
             turns: VecDeque::new(),
         }
@@ -35,7 +37,7 @@ impl Uplink {
         let (began, acked, queued) = &mut self.round;
         (*acked, *queued) = (*acked + signal.acked, *queued || signal.queued);
         let length = now.saturating_duration_since(*began);
-        if length > (2 * signal.round_trip).max(10 * super::JITTER) {
+        if length > (2 * signal.round_trip).max(10 * JITTER) {
             if !*queued {
                 self.capacity = self.capacity.max(*acked as f64 / length.as_secs_f64());
             }
@@ -53,7 +55,7 @@ impl Uplink {
 
     /// Whether the next peer may have its turn, which may overdraw a little.
     pub fn is_open(&mut self, now: Instant) -> bool {
-        self.bucket.fill(now, PACE_GAIN * self.capacity) > 0.0 && self.load < self.capacity
+        self.bucket.fill(now, PACE_GAIN * self.capacity, 2 * JITTER) > 0.0 && self.load < self.capacity
     }
 
     /// When the next turn comes, unless that takes an acknowledgement.
