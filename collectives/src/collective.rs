@@ -57,7 +57,7 @@ pub struct Context<'a> {
     /// This rank's edges, if the communicator has a topology.
     pub neighbors: Option<&'a Arc<Partners>>,
     /// The network between them.
-    pub map: &'a Map,
+    pub map: &'a Arc<Map>,
     /// Algorithms that the user chose.
     pub forced: &'a Forced,
 }
@@ -85,13 +85,14 @@ impl Collective {
         let shift = if context.is_second { context.remote } else { 0 };
         let contract = Contract {
             kind: call.kind,
+            map: context.map.version,
             root: call.root.map(|root| (root + shift) % (context.ranks + context.remote)),
             operator: call.operator.map(Operator::traits),
             signature: role.signature,
             bytes: role.shared.map(|(bytes, _)| bytes),
             counts: role.shared.map_or(0, |(_, counts)| counts),
             algorithm: (!follows)
-                .then(|| select(call.kind, role.algorithms, &load, context.map, context.forced)),
+                .then(|| select(call.kind, role.algorithms, &load, context.map, context.forced).id),
         };
         exchange.declare(contract)?;
         self.run.rewind();
@@ -198,6 +199,8 @@ impl Collective {
                 _ => Some((task.sent.part(from).len(), task.sent.signature(from).unwrap_or(role.signature))),
             };
             let Some(announced) = announced else { return Ok(false) };
+            let expected = task.received_as.unwrap_or(role.signature);
+            Fault::check_type(in_own_group(from, context.ranks), announced.0, announced.1, expected)?;
             self.lengths.push(announced);
         }
         role.learn(call.buffers, role.arrange(&self.lengths))?;

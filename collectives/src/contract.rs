@@ -58,7 +58,7 @@ impl Kind {
     }
 
     /// Whether it runs along a topology's edges.
-    pub(crate) fn is_among_neighbors(self) -> bool {
+    pub fn is_among_neighbors(self) -> bool {
         use Kind::*;
         matches!(
             self,
@@ -94,6 +94,8 @@ pub struct Contract {
     /// The [digest](crate::Split::digest) of the counts that all ranks share.
     pub(crate) counts: u32,
     pub(crate) algorithm: Option<u8>,
+    /// The version of the map that the algorithm follows.
+    pub(crate) map: u32,
 }
 
 impl Contract {
@@ -108,6 +110,7 @@ impl Contract {
             bytes: None,
             counts: 0,
             algorithm: None,
+            map: 0,
         }
     }
 
@@ -117,7 +120,7 @@ impl Contract {
         let unheard = self.kind.root_chooses();
         // Without a shared size, each message's type is checked as it is read.
         let has_data = self.bytes.or(other.bytes).is_some_and(|bytes| bytes > 0);
-        (self.kind, self.root) == (other.kind, other.root)
+        (self.kind, self.root, self.map) == (other.kind, other.root, other.map)
             && self.operator == other.operator
             && (!has_data || self.signature.matches(other.signature))
             && ((self.bytes, self.counts) == (other.bytes, other.counts) || (unheard && !sized))
@@ -136,7 +139,11 @@ impl Contract {
                 let order = if operator.reorder { "any" } else { "rank" };
                 format!(" on {}-byte operands in {order} order", operator.unit)
             });
-            format!("{contract}{operands} with algorithm {}", algorithm.unwrap_or(&"?"))
+            format!(
+                "{contract}{operands} with algorithm {} on map {}",
+                algorithm.unwrap_or(&"?"),
+                contract.map
+            )
         })
     }
 }

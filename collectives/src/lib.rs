@@ -25,7 +25,7 @@ pub use collective::{Buffers, Call, Collective, Context};
 pub use contract::{Contract, Kind};
 pub use exchange::{Arrival, Exchange, Handle, Outgoing};
 pub use fault::Fault;
-pub use map::Map;
+pub use map::{Cost, Location, Map};
 pub use partners::Partners;
 pub use schedule::Progress;
 pub use select::Forced;

@@ -38,6 +38,13 @@ impl Partners {
         Self::ordered(neighbours.clone(), &neighbours, 1)
     }
 
+    /// Each slot that has a rank, and that rank, in the order of the slots.
+    pub fn senders(&self) -> Vec<(usize, usize)> {
+        let mut senders: Vec<_> = self.sources.iter().map(|source| (source.slot, source.rank)).collect();
+        senders.sort_unstable();
+        senders
+    }
+
     fn ordered(destinations: Vec<Option<usize>>, sources: &[Option<usize>], swap: usize) -> Self {
         let mut seen = FxHashMap::<usize, u32>::default();
         let source = |slot: usize| {

@@ -24,10 +24,17 @@ impl Forced {
 }
 
 /// The algorithm to use. It depends only on what all ranks know.
-pub(crate) fn select(kind: Kind, known: &[Algorithm], load: &Load, map: &Map, forced: &Forced) -> u8 {
-    let costs = known.iter().map(|algorithm| (algorithm.id, (algorithm.cost)(load, map)));
-    let cost = |(id, cost): (u8, f64)| {
-        if forced.0[kind as usize] == Some(id) && cost.is_finite() { -1.0 } else { cost }
+pub(crate) fn select<'a>(
+    kind: Kind,
+    known: &'a [Algorithm],
+    load: &Load,
+    map: &Map,
+    forced: &Forced,
+) -> &'a Algorithm {
+    let cost = |algorithm: &Algorithm| match (algorithm.cost)(load, map) {
+        cost if cost.is_finite() && forced.0[kind as usize] == Some(algorithm.id) => -1.0,
+        cost => cost,
     };
-    costs.min_by(|&a, &b| cost(a).total_cmp(&cost(b))).map_or(0, |(id, _)| id)
+    let costs = known.iter().map(|algorithm| (algorithm, cost(algorithm)));
+    costs.min_by(|a, b| a.1.total_cmp(&b.1)).expect("every operation has an algorithm").0
 }

@@ -2,12 +2,26 @@
 
 use fastrand::Rng;
 use rankwise_collectives::{
-    Forced, Kind, Map, Split, algorithms,
-    model::{ByteBuffers, Experiment},
+    Forced, Kind, Location, Map, Split,
+    algorithms::{self, Load},
+    model::{ByteBuffers, Experiment, Outcome},
     op::{AnyOrder, Closure, Elementwise, Operator, Sum},
 };
 
-const WAN: Map = Map { latency: 0.02, bandwidth: 24e6, overhead: 5e-6 };
+fn wan(sites: impl IntoIterator<Item = usize>) -> Map {
+    Map::wide(sites, 0.02, 24e6)
+}
+
+/// Ranks at random sites and hosts, of which some are slow.
+fn random_map(ranks: usize, rng: &mut Rng) -> Map {
+    let (sites, in_order) = (rng.usize(1..=ranks), rng.bool());
+    let rates: Vec<_> = (0..sites).map(|_| rng.choice([24e6, 24e6, 1e6]).unwrap()).collect();
+    let location = |rank: usize| {
+        let site = if in_order { rank * sites / ranks } else { rng.usize(..sites) };
+        Location { host: 3 * site + rng.usize(..3), site, bandwidth: rates[site], latency: 0.02 }
+    };
+    Map::new((0..ranks).map(location).collect())
+}
 
 /// Composes maps `x -> a * x + b`, which is associative and not commutative.
 fn compose([a, b]: [u32; 2], [c, d]: [u32; 2]) -> [u32; 2] {
@@ -153,7 +167,7 @@ impl<'a> Case<'a> {
             kind: self.kind,
             root: rooted.contains(&self.kind).then_some(self.root),
             operator: self.is_reduction().then_some(self.operator),
-            map: if rng.bool() { &WAN } else { &Map::NEAR },
+            map: &random_map(self.ranks, rng),
             forced,
         };
         let Self { kind, ranks, root, in_place, .. } = self;
@@ -194,36 +208,53 @@ fn every_algorithm_matches_the_sequential_model() {
     }
 }
 
-fn seconds(kind: Kind, ranks: usize, bytes: usize, map: &Map, forced: Forced) -> f64 {
-    let input = match kind {
+fn simulate(kind: Kind, bytes: usize, map: &Map, forced: Forced) -> Outcome {
+    let ranks = map.locations().len();
+    let input = |rank| match kind {
         Kind::Barrier => 0,
+        Kind::Broadcast | Kind::Scatter if rank > 0 => 0,
         Kind::Gather | Kind::Allgather => bytes / ranks,
         _ => bytes,
     };
-    let buffers = ByteBuffers { input: Some(vec![0; input]), growable: true, ..ByteBuffers::default() };
-    let sum = Elementwise::<u8, _>::new(Sum);
-    let experiment = Experiment { kind, root: Some(0), operator: Some(&sum), map, forced };
-    experiment.run(&mut vec![buffers; ranks]).unwrap().seconds
+    let buffers =
+        |rank| ByteBuffers { input: Some(vec![0; input(rank)]), growable: true, ..ByteBuffers::default() };
+    let first = Elementwise::new(Closure(|left: u8, _| left));
+    let experiment = Experiment { kind, root: Some(0), operator: Some(&first), map, forced };
+    experiment.run(&mut (0..ranks).map(buffers).collect::<Vec<_>>()).unwrap()
+}
+
+fn seconds(kind: Kind, bytes: usize, map: &Map) -> f64 {
+    simulate(kind, bytes, map, Forced::default()).seconds
+}
+
+fn with_equal_counts() -> impl Iterator<Item = Kind> {
+    within_one_group().filter(|kind| !kind.name().ends_with(['v', 'w']))
 }
 
 #[test]
-#[ntest::timeout(60_000)]
+#[ntest::timeout(120_000)]
 fn the_chosen_algorithm_is_close_to_the_fastest() {
-    for kind in within_one_group().filter(|kind| !kind.name().ends_with(['v', 'w'])) {
-        for (map, ranks, part) in
-            [(&WAN, 4, 4), (&WAN, 7, 100_000), (&Map::NEAR, 64, 1), (&Map::NEAR, 5, 200_000)]
-        {
-            let chosen = seconds(kind, ranks, ranks * part, map, Forced::default());
-            for algorithm in algorithms::of(kind) {
-                let mut forced = Forced::default();
-                forced.set(kind, algorithm.name).unwrap();
-                let other = seconds(kind, ranks, ranks * part, map, forced);
-                assert!(
-                    chosen <= 1.3 * other,
-                    "{kind:?} on {ranks} ranks: {chosen} s, but {} takes {other} s",
-                    algorithm.name
-                );
-            }
+    let cases = [
+        (wan(0..4), 4),
+        (wan(0..7), 100_000),
+        (Map::local(64), 1),
+        (Map::local(5), 200_000),
+        (wan([0, 0, 1, 1]), 200_000),
+        (wan([0, 0, 1, 1, 2, 2, 3, 3]), 200_000),
+    ];
+    for (kind, (map, part)) in with_equal_counts().flat_map(|kind| cases.iter().map(move |case| (kind, case)))
+    {
+        let bytes = map.locations().len() * part;
+        let chosen = seconds(kind, bytes, map);
+        for algorithm in algorithms::of(kind) {
+            let mut forced = Forced::default();
+            forced.set(kind, algorithm.name).unwrap();
+            let other = simulate(kind, bytes, map, forced).seconds;
+            assert!(
+                chosen <= 1.3 * other,
+                "{kind} of {bytes} bytes: {chosen} s, but {} takes {other} s",
+                algorithm.name
+            );
         }
     }
 }
@@ -231,8 +262,60 @@ fn the_chosen_algorithm_is_close_to_the_fastest() {
 #[test]
 #[ntest::timeout(60_000)]
 fn small_collectives_take_one_hop_on_long_links() {
-    for kind in [Kind::Barrier, Kind::Broadcast, Kind::Allreduce, Kind::Scan, Kind::Alltoall] {
-        let seconds = seconds(kind, 8, 16, &WAN, Forced::default());
-        assert!((0.020..0.021).contains(&seconds), "{kind:?} takes {seconds} s");
+    for (kind, map) in
+        with_equal_counts().flat_map(|kind| [(kind, wan(0..8)), (kind, wan([0, 1, 0, 2, 2, 0, 1, 0]))])
+    {
+        let seconds = seconds(kind, 16, &map);
+        assert!((0.020..0.021).contains(&seconds), "{kind} takes {seconds} s");
+    }
+}
+
+#[test]
+#[ntest::timeout(60_000)]
+fn large_data_crosses_between_two_sites_once() {
+    const BYTES: usize = 4_800_000;
+    let (even, scattered) = (wan([0, 0, 1, 1]), wan([0, 1, 1, 0, 1, 1]));
+    let cases = [Kind::Broadcast, Kind::Reduce, Kind::Allreduce, Kind::Scan].map(|kind| (kind, &even, 1.0));
+    let halves = [Kind::Allgather, Kind::ReduceScatter].map(|kind| (kind, &even, 0.5));
+    let uneven = [(Kind::Broadcast, &scattered, 1.0), (Kind::Allgather, &scattered, 4.0 / 6.0)];
+    for (kind, map, share) in cases.into_iter().chain(halves).chain(uneven) {
+        let (seconds, limit) = (seconds(kind, BYTES, map), 0.02 + share * BYTES as f64 / 24e6);
+        assert!(seconds < 1.03 * limit, "{kind} takes {seconds} s, against {limit} s");
+    }
+}
+
+#[test]
+#[ntest::timeout(60_000)]
+fn a_slow_host_moves_the_data_only_once_each_way() {
+    let mut locations = wan(0..5).locations().to_vec();
+    locations[2].bandwidth = 4e6;
+    for kind in [Kind::Broadcast, Kind::Reduce, Kind::Allreduce] {
+        let seconds = seconds(kind, 4_000_000, &Map::new(locations.clone()));
+        assert!(seconds < 1.07, "{kind} takes {seconds} s");
+    }
+}
+
+#[test]
+#[ntest::timeout(300_000)]
+fn time_and_messages_grow_no_faster_than_the_cost_up_to_4096_ranks() {
+    for kind in with_equal_counts() {
+        let has_parts = !matches!(
+            kind,
+            Kind::Barrier | Kind::Broadcast | Kind::Reduce | Kind::Allreduce | Kind::Scan | Kind::Exscan
+        );
+        let [small, large] = [64usize, 4096].map(|ranks| {
+            let (map, p, bytes) = (Map::local(ranks), ranks as f64, if has_parts { ranks } else { 1 });
+            let load =
+                Load { p, n: bytes as f64, part: bytes as f64 / p, sized: true, equal: true, reorder: false };
+            let cost =
+                algorithms::of(kind).iter().map(|known| (known.cost)(&load, &map)).fold(f64::MAX, f64::min);
+            let Outcome { seconds, messages, .. } = simulate(kind, bytes, &map, Forced::default());
+            assert!(
+                messages <= 2 * ranks.ilog2() as usize,
+                "{kind}: {messages} messages on one of {ranks} ranks"
+            );
+            seconds / cost
+        });
+        assert!(large <= 1.25 * small.max(1.0), "{kind}: time over cost goes from {small} to {large}");
     }
 }

@@ -160,3 +160,12 @@ fn no_layout_reaches_padding_or_writes_any_byte_to_a_bool() {
         Layout::field::<[bool; 2], u8>(1).is_err() && Layout::of::<u8>().unpack(&[2], &mut [true]).is_err()
     );
 }
+
+#[test]
+#[ntest::timeout(60_000)]
+fn nesting_has_a_limit() {
+    let byte = Layout::of::<u8>();
+    let nested =
+        (1..50_000).try_fold(byte.clone(), |inner, at| Layout::fields([(0, inner), (2 * at, byte.clone())]));
+    assert!(nested.unwrap_err().to_string().contains("256 deep"));
+}

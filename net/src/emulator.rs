@@ -16,15 +16,15 @@ use crate::{
 /// The UDP payload that fits an Ethernet frame, and the IPv4 and UDP headers around it.
 const MAX_PAYLOAD: usize = 1472;
 const HEADERS: usize = 28;
-/// Even a short link has a queue this deep.
-const LEAST_QUEUE: Duration = Duration::from_millis(5);
+/// Even a short link has a queue this deep, or a thread that waits for a core would overflow it.
+const LEAST_QUEUE: Duration = Duration::from_millis(20);
 
 /// An emulated link between a rank and all others.
 ///
 /// As text it is any of a round trip, a rate and a loss, as in `40ms,200mbit,1%`, and `seed=N`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Link {
-    /// The time to another rank and back. Each queue is as deep.
+    /// The time to another rank and back. Each queue is as deep, and at least 20 ms.
     pub round_trip: Duration,
     /// What the rank can send, and at the same time receive.
     pub bits_per_second: f64,

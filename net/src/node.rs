@@ -33,6 +33,11 @@ impl Node {
         Self { peers, socket, lanes: link.map(|link| Lane::pair(link, me)), buffer: Vec::new(), unsent: None }
     }
 
+    /// Whether its packets go through an emulated link.
+    pub fn is_emulated(&self) -> bool {
+        self.lanes.is_some()
+    }
+
     /// The socket.
     pub fn socket(&self) -> &Socket {
         &self.socket

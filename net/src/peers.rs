@@ -15,9 +15,9 @@ use crate::{
     identity::random_secret,
     io::{Batch, Route},
     local::Local,
-    path::{Path, Paths, is_probe, train::Siding},
+    path::{Path, Paths, is_probe, repair, train::Siding},
     pool::{BLOCK, Pool},
-    quic::{Connection, Outbox, Uplink, config},
+    quic::{Connection, Estimate, Outbox, PathState, Uplink, config},
     tls::{SERVER_NAME, Tls},
 };
 
@@ -29,11 +29,21 @@ struct Link {
     connection: Option<Box<Connection>>,
     outbox: Outbox,
     siding: Siding,
+    decoder: repair::Decoder,
+    /// The capacity and the loss that its connection is to start from.
+    assumed: Option<(f64, f64)>,
     wanted: bool,
     ended: bool,
     has_news: bool,
     may_send: bool,
     awaits_turn: bool,
+}
+
+impl Link {
+    fn attach(&mut self, mut connection: Connection) {
+        self.assumed.inspect(|&(capacity, loss)| connection.assume(capacity, loss));
+        self.connection = Some(Box::new(connection));
+    }
 }
 
 /// Carries ordered frames and numbered bulk streams to every member of a roster, this one included.
@@ -101,6 +111,32 @@ impl Peers {
     /// The shortest time to a connected peer and back.
     pub fn round_trip(&self, peer: usize) -> Option<Duration> {
         self.links[peer].connection.as_deref().map(Connection::round_trip)
+    }
+
+    /// What has been seen of the path to a connected peer.
+    pub fn path_state(&self, peer: usize) -> Option<PathState> {
+        self.links[peer].connection.as_deref().map(Connection::state)
+    }
+
+    /// Has a far path start from this many bytes per second and this share of random loss.
+    pub fn assume(&mut self, peer: usize, capacity: f64, loss: f64) {
+        self.uplink.assume(capacity);
+        self.links[peer].assumed = Some((capacity, loss));
+        self.links[peer].connection.iter_mut().for_each(|connection| connection.assume(capacity, loss));
+    }
+
+    /// What this member's own link looks like now, if it has far peers.
+    pub fn estimate(&self) -> Option<Estimate> {
+        let far = self.links.iter().filter_map(|link| link.connection.as_deref()).filter_map(|connection| {
+            Some(Estimate {
+                latency: connection.far_round_trip()?.as_secs_f64() / 2.0,
+                bandwidth: connection.state().capacity,
+            })
+        });
+        far.reduce(|a, b| Estimate {
+            bandwidth: a.bandwidth.max(b.bandwidth),
+            latency: a.latency.max(b.latency),
+        })
     }
 
     /// The shortest time to any peer and back.
@@ -236,13 +272,28 @@ impl Peers {
                 }
                 peer = self.paths.peer_at(route.remote);
             } else if let Some(peer) = peer {
-                if let Some(packet) = self.links[peer].siding.take(&mut datagrams, stride) {
-                    self.receive_packet(now, peer, route, packet);
-                }
+                self.receive_from(now, peer, Batch { route, stride }, &mut datagrams);
             } else {
                 return;
             }
         }
+    }
+
+    /// Takes at least one datagram off `datagrams`.
+    fn receive_from(&mut self, now: Instant, peer: usize, batch: Batch, datagrams: &mut BytesMut) {
+        let (link, first) = (&mut self.links[peer], batch.stride.min(datagrams.len()));
+        let (packet, mended) = if link.siding.is_empty() && repair::is_protected(&datagrams[..first]) {
+            link.decoder.take(datagrams.split_to(first))
+        } else {
+            (link.siding.take(datagrams, batch.stride), Vec::new())
+        };
+        if let (Some(connection), 1..) = (&mut link.connection, mended.len()) {
+            connection.note_mended(mended.len());
+        }
+        packet
+            .into_iter()
+            .chain(mended)
+            .for_each(|packet| self.receive_packet(now, peer, batch.route, packet));
     }
 
     fn receive_packet(&mut self, now: Instant, peer: usize, route: Route, packet: BytesMut) {
@@ -295,7 +346,7 @@ impl Peers {
         if outbox.has_news() && !std::mem::replace(has_news, true) {
             self.with_news.push(peer);
         }
-        let batch = connection.poll_transmit(now, buffer);
+        let batch = connection.poll_transmit(now, outbox, &mut self.uplink, buffer);
         match batch {
             None => self.next_timer = self.next_timer.into_iter().chain(connection.deadline()).min(),
             // Nobody stays to resend a close, and a peer that misses it must wait.
@@ -314,7 +365,7 @@ impl Peers {
             self.endpoint.connect(now, config, alias(peer), SERVER_NAME)
         });
         match connection {
-            Ok(connection) => self.links[peer].connection = Some(Box::new(connection)),
+            Ok(connection) => self.links[peer].attach(connection),
             Err(error) => self.unreachable.push((peer, error.to_string())),
         }
         self.stir(peer);
@@ -333,7 +384,7 @@ impl Peers {
         // A first packet that was damaged on its way is sent again.
         if let Ok(connection) = accepted {
             self.paths.end_search(peer);
-            self.links[peer].connection = Some(Box::new(connection));
+            self.links[peer].attach(connection);
         }
     }
 

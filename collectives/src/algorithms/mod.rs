@@ -8,6 +8,7 @@ mod allreduce;
 mod alltoall;
 mod barrier;
 mod broadcast;
+mod clusters;
 mod gather;
 mod partners;
 mod reduce;
@@ -37,8 +38,18 @@ pub struct Algorithm {
 }
 
 /// The names that algorithms have. A contract holds a place in this list.
-pub(crate) const NAMES: &[&str] =
-    &["direct", "dissemination", "binomial", "chain", "slices", "ring", "bruck", "doubling"];
+pub(crate) const NAMES: &[&str] = &[
+    "direct",
+    "dissemination",
+    "binomial",
+    "chain",
+    "slices",
+    "ring",
+    "bruck",
+    "doubling",
+    "sites",
+    "site_slices",
+];
 
 impl Algorithm {
     const fn new(name: &'static str, cost: fn(&Load, &Map) -> f64, plan: fn(&mut Plan, &Task)) -> Self {
@@ -95,8 +106,9 @@ impl Load {
 
 /// A call on one rank, as an algorithm sees it. In place, the input lies within the output or the
 /// output within the input.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone)]
 pub(crate) struct Task {
+    pub map: Arc<Map>,
     pub root: usize,
     pub input: Place,
     pub output: Place,
@@ -117,6 +129,37 @@ pub(crate) struct Task {
 }
 
 impl Task {
+    pub fn new(map: Arc<Map>) -> Self {
+        let (root, input, output, sent, received, received_as, partners) = Default::default();
+        let (unit, reorder, exclusive, folds) = (1, false, false, false);
+        Self {
+            map,
+            root,
+            input,
+            output,
+            sent,
+            received,
+            received_as,
+            unit,
+            reorder,
+            exclusive,
+            partners,
+            folds,
+        }
+    }
+
+    /// `len` bytes, cut into a slice of whole operands for each rank to look after. Slow ranks and
+    /// `except` get none, unless there is nobody else.
+    fn owned_slices(&self, len: usize, except: Option<usize>) -> Split {
+        let ranks = self.map.locations().len();
+        let is_worker = |rank: &usize| Some(*rank) != except && !self.map.is_slow(*rank);
+        let workers = (0..ranks).filter(is_worker).count();
+        let owns = |rank: &usize| if workers == 0 { Some(*rank) != except } else { is_worker(rank) };
+        let shares = Split::balanced(len, self.unit, (0..ranks).filter(owns).count());
+        let mut lens = shares.lens();
+        Split::listed((0..ranks).map(|rank| if owns(&rank) { lens.next().unwrap_or(0) } else { 0 }))
+    }
+
     fn partners(&self) -> &Partners {
         self.partners.as_deref().expect("only calls with partners get their algorithms")
     }
@@ -138,7 +181,7 @@ impl Task {
 }
 
 /// A pipeline fills one such segment at each stage before the next stage starts.
-const SEGMENT: f64 = 16384.0;
+const SEGMENT: f64 = 8192.0;
 
 const UNFIT: f64 = f64::INFINITY;
 

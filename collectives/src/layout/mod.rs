@@ -18,6 +18,9 @@ use crate::{
     element::{Element, Pattern, Signature},
 };
 
+/// Going through a layout recurses, so its depth has a limit.
+const MOST_DEPTH: usize = 256;
+
 /// An ordered selection of typed bytes, relative to some origin: MPI's derived datatype.
 ///
 /// A layout has an *extent*, which is the distance from one copy of it to the next when it is
@@ -25,13 +28,16 @@ use crate::{
 ///
 /// # Errors
 ///
-/// Every constructor fails if a size or an offset overflows. Using a layout fails if it reaches
+/// Every constructor fails if a size or an offset overflows, or past 256 levels of nesting.
+/// Using a layout fails if it reaches
 /// outside its buffer, or if it is written through and selects a byte twice.
 #[derive(Clone)]
 pub struct Layout(Arc<Node>);
 
 struct Node {
     shape: Shape,
+    /// The layouts nested within it.
+    depth: usize,
     /// Bytes on the wire.
     packed: usize,
     pattern: Pattern,
@@ -364,7 +370,16 @@ impl Layout {
     fn copy(&self) -> Node {
         let Node { shape, packed, pattern, bounds, reach, whole, .. } = &*self.0;
         let (shape, bounds, reach) = (shape.clone(), bounds.clone(), reach.clone());
-        Node { shape, packed: *packed, pattern: *pattern, bounds, reach, whole: *whole, ..Node::empty() }
+        Node {
+            shape,
+            packed: *packed,
+            pattern: *pattern,
+            depth: self.0.depth,
+            bounds,
+            reach,
+            whole: *whole,
+            ..Node::empty()
+        }
     }
 }
 
@@ -372,6 +387,7 @@ impl Node {
     fn empty() -> Self {
         Self {
             shape: Shape::Run { flags: false },
+            depth: 0,
             packed: 0,
             pattern: Pattern::EMPTY,
             bounds: 0..0,
@@ -386,7 +402,18 @@ impl Node {
         self.whole.filter(|&(_, size)| shift.unsigned_abs().is_multiple_of(size))
     }
 
-    fn checked(self) -> Result<Layout, Fault> {
+    fn checked(mut self) -> Result<Layout, Fault> {
+        self.depth = match &self.shape {
+            Shape::Run { .. } => 0,
+            Shape::Repeat { inner, .. } => inner.0.depth + 1,
+            Shape::List(entries) => entries.iter().map(|entry| entry.layout.0.depth + 1).max().unwrap_or(0),
+        };
+        if self.depth > MOST_DEPTH {
+            return Err(Fault::argument(
+                "layout",
+                format!("is nested over {MOST_DEPTH} deep; give `fields` all at once"),
+            ));
+        }
         fits(isize::try_from(self.packed).ok())?;
         fits(self.bounds.end.checked_sub(self.bounds.start))?;
         fits(self.reach.end.checked_sub(self.reach.start))?;

@@ -1,7 +1,7 @@
 //! Runs collectives on simulated ranks, in virtual time.
 //!
 //! The plans and the code that carries them out are the real ones. Only the network is a model:
-//! each rank has an uplink and a downlink of the map's bandwidth, with its latency between them.
+//! each site, and each rank within one, has an uplink and a downlink, with a latency between them.
 
 mod bytes;
 mod network;
@@ -44,13 +44,14 @@ impl Experiment<'_> {
     /// If the ranks' contracts differ, a rank waits for ever, or a message is left unread.
     pub fn run(&self, buffers: &mut [ByteBuffers]) -> Result<Outcome, Fault> {
         let ranks = buffers.len();
+        let map = std::sync::Arc::new(self.map.clone());
         let context = |rank| Context {
             rank,
             ranks,
             remote: 0,
             is_second: false,
             neighbors: None,
-            map: self.map,
+            map: &map,
             forced: &self.forced,
         };
         let mut network = Network::new(ranks, self.map);

@@ -7,7 +7,7 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use crate::{Arrival, Contract, Exchange, Fault, Handle, Map, Outgoing, element::Signature};
+use crate::{Arrival, Contract, Cost, Exchange, Fault, Handle, Map, Outgoing, element::Signature};
 
 /// Messages share a link in turns of this many bytes. It is odd, so that operands get cut in two.
 const CHUNK: usize = 4093;
@@ -21,6 +21,7 @@ enum Event {
 
 #[derive(Default)]
 struct Message {
+    from: usize,
     to: usize,
     envelope: Option<(usize, Signature, Contract)>,
     /// Bytes that were sent and not yet read, of which the first `available` have arrived.
@@ -36,8 +37,6 @@ struct Message {
 struct Host {
     contract: Option<Contract>,
     heard: Option<Contract>,
-    uplink_free_at: u64,
-    downlink_free_at: u64,
     sent: usize,
     received: usize,
 }
@@ -50,6 +49,8 @@ pub(super) struct Network<'a> {
     events: BinaryHeap<Reverse<(u64, u64, Event)>>,
     events_made: u64,
     hosts: Vec<Host>,
+    /// When each uplink and downlink is free: the ranks' own, and then the sites'.
+    free_at: Vec<[u64; 2]>,
     messages: Vec<Message>,
     by_address: FxHashMap<(usize, usize, u32), usize>,
 }
@@ -58,7 +59,16 @@ impl<'a> Network<'a> {
     pub fn new(ranks: usize, map: &'a Map) -> Self {
         let (events, messages, by_address) = Default::default();
         let hosts = vec![Host::default(); ranks];
-        let mut network = Self { map, now: 0, events, events_made: 0, hosts, messages, by_address };
+        let mut network = Self {
+            map,
+            now: 0,
+            events,
+            events_made: 0,
+            hosts,
+            free_at: vec![[0; 2]; 2 * ranks],
+            messages,
+            by_address,
+        };
         (0..ranks).for_each(|rank| network.schedule(0, Event::Wake { rank }));
         network
     }
@@ -79,11 +89,11 @@ impl<'a> Network<'a> {
             match event {
                 Event::Wake { rank } => return Some(rank),
                 Event::ReachDownlink { message, len } => {
-                    let busy = self.occupation(len, self.messages[message].announced);
-                    let host = &mut self.hosts[self.messages[message].to];
+                    let Message { from, to, announced, .. } = self.messages[message];
+                    let (link, busy, _) = self.link(to, from, len, announced);
                     // The downlink takes the chunk in as the uplink gives it out.
-                    host.downlink_free_at = self.now.max(host.downlink_free_at + busy);
-                    let at = host.downlink_free_at;
+                    let at = self.now.max(self.free_at[link][1] + busy);
+                    self.free_at[link][1] = at;
                     self.schedule(at, Event::Deliver { message, len });
                 }
                 Event::Deliver { message, len } => return Some(self.deliver(message, len)),
@@ -111,8 +121,17 @@ impl<'a> Network<'a> {
         message.to
     }
 
-    fn occupation(&self, len: usize, announced: bool) -> u64 {
-        (self.map.time(0.0, f64::from(!announced), len as f64) * 1e9) as u64
+    /// The link that `rank` uses with `peer`, how long a chunk occupies it, and the latency.
+    fn link(&self, rank: usize, peer: usize, len: usize, announced: bool) -> (usize, u64, u64) {
+        let (here, there) = (self.map.locations()[rank], self.map.locations()[peer]);
+        let (link, cost) = if here.site == there.site {
+            (rank, Cost::LOCAL)
+        } else {
+            let (latency, bandwidth) = (here.latency.min(there.latency), here.bandwidth);
+            (self.hosts.len() + self.map.cluster_of(rank), Cost { latency, bandwidth, ..Cost::LOCAL })
+        };
+        let busy = f64::from(!announced) * cost.overhead + len as f64 / cost.bandwidth;
+        (link, (busy * 1e9) as u64, (cost.latency * 1e9) as u64)
     }
 
     fn schedule(&mut self, at: u64, event: Event) {
@@ -122,7 +141,7 @@ impl<'a> Network<'a> {
 
     fn message(&mut self, from: usize, to: usize, tag: u32) -> usize {
         *self.by_address.entry((from, to, tag)).or_insert_with(|| {
-            self.messages.push(Message { to, ..Message::default() });
+            self.messages.push(Message { from, to, ..Message::default() });
             self.messages.len() - 1
         })
     }
@@ -163,21 +182,18 @@ impl Exchange for Port<'_, '_> {
         }
         let len = ready.min(CHUNK);
         let announced = network.messages[index].envelope.is_some();
-        let busy = network.occupation(len, announced);
+        let (link, busy, latency) = network.link(rank, outgoing.to, len, announced);
         let (host, message) = (&mut network.hosts[rank], &mut network.messages[index]);
         let chunk = &mut [0; CHUNK][..len];
         fill(chunk);
         message.bytes.extend(&*chunk);
         message.envelope = host.contract.map(|contract| (outgoing.len, outgoing.signature, contract));
         host.sent += usize::from(!announced);
-        host.uplink_free_at = host.uplink_free_at.max(network.now) + busy;
-        let left_at = host.uplink_free_at;
+        let left_at = network.free_at[link][0].max(network.now) + busy;
+        network.free_at[link][0] = left_at;
         message.sendable_at = left_at;
         network.schedule(left_at, Event::Wake { rank });
-        network.schedule(
-            left_at + (network.map.latency * 1e9) as u64,
-            Event::ReachDownlink { message: index, len },
-        );
+        network.schedule(left_at + latency, Event::ReachDownlink { message: index, len });
         Ok(Some(len))
     }
 

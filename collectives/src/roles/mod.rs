@@ -113,7 +113,7 @@ impl Role {
             unit,
             reorder,
             exclusive,
-            ..Task::default()
+            ..Task::new(context.map.clone())
         };
         let (signature, encoded) = (own.signature, own.signature == Signature::ENCODED);
         let kind = if encoded && remote == 0 { for_values(call.kind) } else { call.kind };
@@ -165,7 +165,15 @@ impl Role {
     pub fn learn(&mut self, buffers: &mut dyn Buffers, received: Split) -> Result<(), Fault> {
         if buffers.is_growable() {
             buffers.resize(&received)?;
-            self.task.output = Place::whole(Region::Output, buffers.views()?.1.len());
+            let output = buffers.views()?.1;
+            if output.len() != received.total() {
+                let (held, total) = (output.signature().amount(output.unit()), received.total());
+                return Err(Fault::argument(
+                    "data",
+                    format!("has elements of {held}, but the result has {total} bytes"),
+                ));
+            }
+            self.task.output = Place::whole(Region::Output, output.len());
         }
         self.task.received = received;
         Ok(())

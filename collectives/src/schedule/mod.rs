@@ -11,5 +11,6 @@ mod run;
 pub use memory::Place;
 pub(crate) use memory::{Memory, Region};
 pub use plan::{Operand, Plan};
+pub(crate) use plan::{Strides, are_siblings};
 pub use run::Progress;
 pub(crate) use run::Run;

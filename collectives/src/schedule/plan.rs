@@ -36,6 +36,20 @@ pub(super) enum Action {
     Receive { message: usize, into: Place },
     Copy { from: Place, into: Place },
     Fold { terms: Range<usize>, into: Place },
+    Shuffle { from: Strides, into: Strides, count: usize },
+}
+
+/// Pieces as long as `first`, each `stride` bytes after the last.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Strides {
+    pub first: Place,
+    pub stride: isize,
+}
+
+impl Strides {
+    pub(super) fn piece(self, index: usize) -> Place {
+        Place { start: self.first.start.wrapping_add_signed(index as isize * self.stride), ..self.first }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -70,6 +84,8 @@ pub(super) struct Expected {
 pub struct Plan {
     rank: usize,
     ranks: usize,
+    /// The real ranks of the team that is being planned for; empty for all ranks.
+    team: Vec<usize>,
     signature: Option<Signature>,
     pub(super) steps: Vec<Step>,
     pub(super) terms: Vec<Term>,
@@ -109,6 +125,16 @@ impl Plan {
         self.ranks
     }
 
+    /// If this rank is in `team`, has `steps` plan as if there were no other ranks.
+    pub fn within(&mut self, team: &[usize], steps: impl FnOnce(&mut Self)) {
+        let Some(rank) = team.iter().position(|&member| member == self.rank) else { return };
+        let team: Vec<_> = team.iter().map(|&member| self.real(member)).collect();
+        let outer = (self.rank, self.ranks, std::mem::take(&mut self.team));
+        (self.rank, self.ranks, self.team) = (rank, team.len(), team);
+        steps(self);
+        (self.rank, self.ranks, self.team) = outer;
+    }
+
     /// The other ranks, starting after this one so that not all ranks serve the same peer first.
     pub fn others(&self) -> impl Iterator<Item = usize> + use<> {
         (self.rank + 1..self.ranks).chain(0..self.rank)
@@ -132,6 +158,7 @@ impl Plan {
 
     /// Sends `from` as this type, if it is not the call's.
     pub fn send_as(&mut self, to: usize, from: Place, signature: Option<Signature>) {
+        let to = self.real(to);
         let (tag, waits) = (self.next_tag(to, 0), self.waits.len());
         self.will_read(from);
         self.push(Action::Send { to, tag, from, signature: self.typed(signature) }, from.len, waits);
@@ -192,6 +219,13 @@ impl Plan {
         self.subtrees = stack;
     }
 
+    /// Copies `count` pieces in one step, between two fences. That suits pieces too small to pipeline.
+    pub(crate) fn shuffle(&mut self, from: Strides, into: Strides, count: usize) {
+        self.fence();
+        self.push(Action::Shuffle { from, into, count }, 0, self.waits.len());
+        self.fence();
+    }
+
     /// Holds back every later step until every earlier one has ended.
     pub fn fence(&mut self) {
         self.fence = self.steps.len();
@@ -215,6 +249,10 @@ impl Plan {
         self.push(Action::Fold { terms: first..self.terms.len(), into }, into.len, waits);
     }
 
+    fn real(&self, rank: usize) -> usize {
+        if self.team.is_empty() { rank } else { self.team[rank] }
+    }
+
     fn typed(&self, signature: Option<Signature>) -> Signature {
         signature.or(self.signature).unwrap_or(Signature::RAW)
     }
@@ -226,6 +264,7 @@ impl Plan {
     }
 
     fn expect(&mut self, from: usize, len: usize, signature: Option<Signature>) -> usize {
+        let from = self.real(from);
         let tag = self.next_tag(from, 1);
         self.expected.push(Expected { from, tag, len, signature: self.typed(signature) });
         self.expected.len() - 1
@@ -251,7 +290,7 @@ impl Plan {
     }
 }
 
-fn are_siblings(left: &Range<usize>, right: &Range<usize>, ranks: usize) -> bool {
+pub(crate) fn are_siblings(left: &Range<usize>, right: &Range<usize>, ranks: usize) -> bool {
     left.start.is_multiple_of(2 * left.len()) && right.end == ranks.min(left.end + left.len())
 }
 

@@ -145,10 +145,13 @@ impl<E: Exchange> Tools<'_, E> {
             Action::Receive { message, into } => self.receive(message, into, at, ready.min(TURN))?,
             Action::Copy { from, into } => {
                 let len = ready.min(TURN);
-                for (start, len) in pieces(at, len, PIECE) {
-                    self.memory.copy(from, into, start, &mut self.stack[..len]);
-                }
+                self.copy(from, into, at, len);
                 Some(len)
+            }
+            Action::Shuffle { from, into, count } => {
+                (0..count)
+                    .for_each(|index| self.copy(from.piece(index), into.piece(index), 0, from.first.len));
+                Some(0)
             }
             Action::Fold { ref terms, into } => {
                 self.fold(&self.plan.terms[terms.clone()], into, at, ready)?
@@ -158,6 +161,11 @@ impl<E: Exchange> Tools<'_, E> {
         state.moved += moved;
         state.done = state.moved == step.len;
         Ok(moved > 0 || state.done)
+    }
+
+    fn copy(&mut self, from: Place, into: Place, at: usize, len: usize) {
+        pieces(at, len, PIECE)
+            .for_each(|(start, len)| self.memory.copy(from, into, start, &mut self.stack[..len]));
     }
 
     /// The unread bytes of a message, once it is known to be the one that the plan expects.

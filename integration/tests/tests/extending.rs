@@ -224,3 +224,41 @@ fn a_job_runs_without_any_runtime_of_the_callers() {
     });
     assert!(sums.unwrap() == vec![vec![3; 100_000]; 3]);
 }
+
+#[test]
+fn send_recv_with_a_bad_receive_sends_nothing() {
+    job_with(Settings::default().budget(0), 1, async |world| {
+        assert_error(world.send_recv::<u8, _, _, _>(0, 0, vec![0u8; 1 << 20], 9, 0).await, &["`from` is 9"]);
+        assert_eq!(world.try_probe(0, 0)?, None);
+        Ok(())
+    });
+}
+
+/// Has all ranks meet before each call, unless its root is out of range.
+struct Meet;
+
+impl Layer for Meet {
+    async fn wrap(&self, call: &mut Call<'_>) -> Result<()> {
+        if call.root() < Some(call.size()) {
+            call.private()?.barrier().await?;
+        }
+        call.proceed().await
+    }
+}
+
+#[test]
+fn a_refused_call_leaves_a_layered_communicator_usable() {
+    job(4, async |mut world| {
+        world.add_layer(Meet);
+        for _ in 0..100 {
+            assert_error(world.broadcast(if world.rank() == 0 { 9 } else { 0 }, 0u8).await, &["`root` is 9"]);
+        }
+        let trail = Arc::new(Mutex::default());
+        world.add_layer(Trail("plan", trail.clone()));
+        let mut plan = world.persistent([1], |comm, data| comm.allreduce(data, Sum))?;
+        plan.start()?;
+        plan.wait().await?;
+        assert_eq!((*plan.data()?, trail.lock().unwrap().len()), ([4], 2));
+        Ok(())
+    });
+}

@@ -133,7 +133,7 @@ fn u3_a_flood_slows_its_sender_and_stays_within_the_budget() {
 #[test]
 fn bench_checks_and_prints_every_operation() {
     let operations = "pingpong barrier bcast scatterv allgather alltoallw allreduce reduce_scatter scan \
-        strided subarray dup split serde_bcast serde_allgather overlap buckets";
+        strided subarray dup split serde_bcast serde_allgather beside_bulk overlap buckets";
     for (operation, mode) in
         operations.split(' ').flat_map(|operation| [(operation, None), (operation, Some("-c"))])
     {

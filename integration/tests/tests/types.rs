@@ -230,3 +230,32 @@ fn a_value_that_does_not_decode_or_encode_leaves_the_communicator_usable() {
         world.barrier().await
     });
 }
+
+#[test]
+fn parts_of_another_type_are_refused_where_the_senders_give_the_counts() {
+    job(2, async |mut world| {
+        let outcome = match world.rank() {
+            0 => world.alltoallw(Parts::new(&[0u8; 6], [3, 3])).await.map(drop),
+            _ => world.alltoallw(Parts::new(&[0u32; 2], [1, 1])).await.map(drop),
+        };
+        assert_error(outcome, &["u8", "u32"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn serde_values_come_only_from_the_neighbours_that_exist() {
+    job(3, async |mut world| {
+        let mut line = world.cartesian(&[3], &[false])?;
+        assert_eq!(
+            line.neighbor_allgather(Serde(world.rank())).await?,
+            [&[1][..], &[0, 2], &[1]][world.rank()]
+        );
+        match world.rank() {
+            0 => _ = line.neighbor_allgather(Serde(false)).await?,
+            1 => assert_error(line.neighbor_allgather(Serde(true)).await, &["from rank 2", "`bool`"]),
+            _ => _ = line.neighbor_allgather(Serde(7u8)).await?,
+        }
+        Ok(())
+    });
+}

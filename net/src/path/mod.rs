@@ -5,6 +5,7 @@
 //! probe are dropped here.
 
 mod probe;
+pub(crate) mod repair;
 pub(crate) mod train;
 
 use std::{
@@ -44,9 +45,13 @@ pub(crate) struct Path {
 }
 
 impl Path {
-    /// The longest QUIC packet: on a near path, a whole [`train`].
+    /// The longest QUIC packet: on a near path a whole [`train`], and elsewhere with room for [`repair`].
     pub fn packet_size(&self) -> u16 {
-        if self.round_trip < NEAR { train::capacity(self.mtu) } else { self.mtu }
+        if self.round_trip < NEAR {
+            train::capacity(self.mtu)
+        } else {
+            (self.mtu - repair::OVERHEAD).max(LEAST_MTU)
+        }
     }
 }
 

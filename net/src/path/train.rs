@@ -33,6 +33,10 @@ pub(crate) struct Siding {
 }
 
 impl Siding {
+    pub fn is_empty(&self) -> bool {
+        self.so_far.is_empty()
+    }
+
     /// Takes the next packet's worth from `datagrams`, which lie `stride` apart, and gives that
     /// packet if it is complete.
     pub fn take(&mut self, datagrams: &mut BytesMut, stride: usize) -> Option<BytesMut> {

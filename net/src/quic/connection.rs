@@ -7,11 +7,11 @@ use std::{
 
 use quinn_proto::{ConnectionError, ConnectionHandle, Dir, Endpoint, StreamEvent, TransportConfig, VarInt};
 
-use super::{MAX_BATCH, Outbox, Uplink, config, congestion::Pace, inbox::Inbox};
+use super::{MAX_BATCH, Outbox, PathState, Uplink, config, congestion::Pace, inbox::Inbox};
 use crate::{
     Ending, Event,
     io::{Batch, Route},
-    path::{Path, train},
+    path::{Path, repair, train},
 };
 
 /// The most that QUIC adds to a packet of stream data.
@@ -20,6 +20,8 @@ const PACKET_OVERHEAD: usize = 1 + 4 + 2 + 16 + 1 + 2 + 4;
 const TURN: f64 = 400e-6;
 /// A path at least this long is taken to leave through the rank's uplink.
 const FAR: Duration = Duration::from_millis(1);
+/// A longer packet is a resend, not an acknowledgement.
+const LONGEST_ACK: usize = 200;
 const MOST_STREAMS: u64 = 1 << 20;
 
 pub(crate) struct Connection {
@@ -29,6 +31,9 @@ pub(crate) struct Connection {
     timeout: Option<Duration>,
     inbox: Inbox,
     pace: Pace,
+    encoder: repair::Encoder,
+    /// Whether the next packets hold data, and not only acknowledgements.
+    was_fed: bool,
     /// When the pace lets waiting data go.
     resume: Option<Instant>,
     /// What it has added to the uplink's load.
@@ -47,11 +52,44 @@ impl Connection {
         let pace = Pace::new(now, path.round_trip, path.mtu);
         let (handle, quic) = open(config::transport(path, timeout, &pace.feedback))?;
         let (path, inbox) = (*path, Inbox::default());
-        Ok(Self { handle, quic, path, timeout, inbox, pace, resume: None, load: 0.0, flushed: false })
+        Ok(Self {
+            handle,
+            quic,
+            path,
+            timeout,
+            inbox,
+            pace,
+            encoder: repair::Encoder::default(),
+            was_fed: false,
+            resume: None,
+            load: 0.0,
+            flushed: false,
+        })
     }
 
     pub fn round_trip(&self) -> Duration {
         self.quic.min_rtt()
+    }
+
+    pub fn state(&self) -> PathState {
+        self.pace.state()
+    }
+
+    /// The round trip of a path that leaves through the uplink.
+    pub fn far_round_trip(&self) -> Option<Duration> {
+        (self.takes_turns() && self.is_open()).then(|| self.pace.base())
+    }
+
+    pub fn assume(&mut self, capacity: f64, loss: f64) {
+        self.pace.assume(capacity, loss);
+        if self.pace.loss.to_repair().is_some() {
+            repair::warm_up();
+        }
+    }
+
+    /// Notes packets from the peer that parity has mended. The way there is likely to lose as many.
+    pub fn note_mended(&mut self, count: usize) {
+        self.pace.loss.record(0.0, count as f64 / 2.0);
     }
 
     pub fn is_closed(&self) -> bool {
@@ -61,7 +99,7 @@ impl Connection {
     /// The stream bytes that fill one batch of packets.
     pub fn batch_payload(&self) -> usize {
         let mtu = usize::from(self.quic.current_mtu());
-        let packets = if mtu > self.path.mtu.into() { 1 } else { MAX_BATCH / mtu };
+        let packets = if mtu > self.path.mtu.into() { 1 } else { MAX_BATCH / usize::from(self.path.mtu) };
         packets * (mtu - PACKET_OVERHEAD) - 128
     }
 
@@ -72,7 +110,7 @@ impl Connection {
     }
 
     pub fn deadline(&mut self) -> Option<Instant> {
-        self.quic.poll_timeout().into_iter().chain(self.resume).min()
+        self.quic.poll_timeout().into_iter().chain(self.resume).chain(self.parity_due()).min()
     }
 
     pub fn tick(&mut self, now: Instant) {
@@ -176,11 +214,8 @@ impl Connection {
         while bulk && outbox.has_bulk() && fed + least.min(room) / 2 < room {
             fed += outbox.feed_bulk(&mut self.quic, room - fed);
         }
-        self.pace.spend(now, fed);
-        if self.takes_turns() {
-            uplink.spend(fed);
-        }
-        self.book_load(uplink);
+        self.was_fed |= fed > 0;
+        self.spend(now, fed, uplink);
         let waits =
             (outbox.has_bulk() || outbox.waiting_frames() > 0) && self.pace.allowance(now, false) < least;
         self.resume = if waits { self.pace.ready_at(least) } else { None };
@@ -189,16 +224,62 @@ impl Connection {
     }
 
     /// Writes the next packets to `buffer`.
-    pub fn poll_transmit(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<Batch> {
+    pub fn poll_transmit(
+        &mut self,
+        now: Instant,
+        outbox: &Outbox,
+        uplink: &mut Uplink,
+        buffer: &mut Vec<u8>,
+    ) -> Option<Batch> {
+        let route = Route { remote: self.path.address, local: None };
+        let stride =
+            self.poll_parity(uplink, buffer).or_else(|| self.poll_packets(now, buffer)).or_else(|| {
+                // The end of a burst gets its parity at once, since nothing later would show a loss.
+                if outbox.is_idle() || self.parity_due().is_some_and(|due| due <= now) {
+                    self.encoder.close_group(self.pace.loss.to_repair().unwrap_or(0.0));
+                }
+                self.poll_parity(uplink, buffer)
+            })?;
+        Some(Batch { route, stride })
+    }
+
+    fn poll_packets(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<usize> {
         let (packet, datagram) = (usize::from(self.quic.current_mtu()), usize::from(self.path.mtu));
-        let transmit =
-            self.quic.poll_transmit(now, if packet > datagram { 1 } else { MAX_BATCH / packet }, buffer)?;
-        let mut stride = transmit.segment_size.unwrap_or(transmit.size);
+        let limit = if packet > datagram { 1 } else { MAX_BATCH / datagram };
+        let was_fed = self.was_fed;
+        let transmit = self.quic.poll_transmit(now, limit, buffer);
+        self.was_fed &= transmit.is_some();
+        let stride = transmit.map(|transmit| transmit.segment_size.unwrap_or(transmit.size))?;
         if stride > datagram {
             train::couple(buffer, datagram);
-            stride = datagram;
+            return Some(datagram);
         }
-        Some(Batch { route: Route { remote: self.path.address, local: None }, stride })
+        let has_room = usize::from(self.path.packet_size()) + usize::from(repair::OVERHEAD) <= datagram;
+        let loss = self
+            .pace
+            .loss
+            .to_repair()
+            .filter(|_| has_room && self.is_open() && (was_fed || stride > LONGEST_ACK));
+        Some(loss.map_or(stride, |loss| self.encoder.protect(now, buffer, stride, loss)))
+    }
+
+    fn poll_parity(&mut self, uplink: &mut Uplink, buffer: &mut Vec<u8>) -> Option<usize> {
+        let stride = self.encoder.poll_transmit(buffer)?;
+        uplink.spend(buffer.len());
+        Some(stride)
+    }
+
+    /// Parity that comes later than this saves too little of the round trip that a resend takes.
+    fn parity_due(&self) -> Option<Instant> {
+        self.encoder.opened_at.map(|opened_at| opened_at + self.pace.base() / 3)
+    }
+
+    fn spend(&mut self, now: Instant, bytes: usize, uplink: &mut Uplink) {
+        self.pace.spend(now, bytes);
+        if self.takes_turns() {
+            uplink.spend(bytes);
+        }
+        self.book_load(uplink);
     }
 
     fn is_open(&self) -> bool {

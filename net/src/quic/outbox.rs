@@ -90,6 +90,11 @@ impl Outbox {
         self.frames.len()
     }
 
+    /// Whether no more is known to be coming.
+    pub(super) fn is_idle(&self) -> bool {
+        self.frames.is_empty() && self.bulks.is_empty()
+    }
+
     pub(super) fn has_bulk(&self) -> bool {
         !self.turns.is_empty()
     }

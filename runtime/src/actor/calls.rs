@@ -26,7 +26,8 @@ pub(crate) enum Life {
 #[derive(Debug, Default)]
 pub(super) struct Comm {
     name: String,
-    group: Option<Group>,
+    pub group: Option<Group>,
+    pub maps: super::atlas::Maps,
     pub life: Life,
     /// The contexts that refer to it.
     users: usize,
@@ -91,15 +92,15 @@ impl Actor {
         if comm.users > 0 || comm.life == Life::Named {
             return;
         }
-        let count = comm.called;
+        let (count, group) = (comm.called, comm.group.take());
         self.comms.remove(&id);
         for message in self.matcher.messages_in(Space { comm: id, call: None }).collect::<Vec<_>>() {
             self.discard(message);
         }
-        if count > 0 {
+        if let (1.., Some(group)) = (count, group) {
             self.has_forgotten |=
                 self.former_comms.len() == REMEMBERED && self.former_comms.pop_front().is_some();
-            self.former_comms.push_back((id, count));
+            self.former_comms.push_back((id, count, group));
         }
     }
 
@@ -115,6 +116,11 @@ impl Actor {
         let space = Space { comm: id, call: Some(number) };
         self.open_calls.insert(space, key);
         (key, space)
+    }
+
+    /// A call's communicator and number.
+    pub(super) fn place_of(&self, call: CallKey) -> (CommId, u64) {
+        (self.calls[call].comm, self.calls[call].number)
     }
 
     pub fn check_call(&self, call: CallKey) -> Result<(), Cause> {

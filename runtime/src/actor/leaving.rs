@@ -19,7 +19,7 @@ const LEAST_LINGER: Duration = Duration::from_secs(3);
 #[derive(Debug, Default)]
 pub(super) struct Presence {
     closing: bool,
-    called: FxHashMap<CommId, u64>,
+    pub called: FxHashMap<CommId, u64>,
     pub has_forgotten: bool,
     said_goodbye: bool,
     /// Why it failed or was lost.
@@ -217,7 +217,7 @@ impl Actor {
                 .comms
                 .iter()
                 .map(|(&comm, state)| (comm, state.called))
-                .chain(self.former_comms.iter().copied());
+                .chain(self.former_comms.iter().map(|former| (former.0, former.1)));
             let counts = counts.map(|(comm, count)| Frame::Called { comm, count });
             let frames = counts.chain(self.has_forgotten.then_some(Frame::Forgot)).chain([frame.clone()]);
             self.replies.extend(frames.map(|frame| (peer, frame)));
@@ -232,6 +232,7 @@ impl Actor {
             self.absent.push(peer);
         }
         self.review_calls();
+        self.advance_changes();
         self.tasks.wake_all();
     }
 

@@ -3,6 +3,7 @@
 //! No method waits, and none runs a user's code. Where an answer is "not yet", the operation's
 //! task is woken when that may have changed.
 
+mod atlas;
 mod calls;
 mod credit;
 mod leaving;
@@ -65,7 +66,8 @@ pub(crate) struct Actor {
     sends: FxHashMap<u64, sending::Send>,
     comms: FxHashMap<CommId, calls::Comm>,
     /// The latest communicators to be forgotten, each with its count of calls.
-    former_comms: VecDeque<(CommId, u64)>,
+    former_comms: VecDeque<(CommId, u64, crate::comm::Group)>,
+    atlas: atlas::Atlas,
     has_forgotten: bool,
     /// Whether the first failure that this rank knows of was another rank's.
     blames_peer: Option<bool>,
@@ -89,6 +91,7 @@ impl Actor {
             early: 0,
         };
         let mut actor = Self { me, peers: (0..ranks).map(peer).collect(), ..Self::default() };
+        actor.atlas = atlas::Atlas::guess(ranks);
         actor.greet(me);
         actor
     }
@@ -111,6 +114,7 @@ impl Actor {
                 }
             });
         }
+        self.watch_link(peers, now);
         self.send_replies(peers);
         self.go_on_leaving(peers, now);
         self.cut.drain(..).for_each(|peer| peers.close(peer, now));
@@ -153,13 +157,17 @@ impl Actor {
             Frame::Abort { comm, call, onward, cause } => {
                 self.blames_peer.get_or_insert(true);
                 // A communicator that is gone stays gone.
-                if self.former_comms.iter().all(|&(former, _)| former != comm) {
+                if self.former_comms.iter().all(|former| former.0 != comm) {
                     self.fail_calls(comm, call, onward, &cause);
                 }
             }
             Frame::Committed { id } => self.on_committed(peer, id),
             Frame::Forgot => self.peers[peer].presence.has_forgotten = true,
             Frame::Called { comm, count } => self.on_called(peer, comm, count),
+            Frame::LinkChanged(estimate) => self.on_link_changed(peer, estimate),
+            Frame::NewMap { version, rank, estimate } => return self.on_new_map(version, rank, estimate),
+            Frame::KeepsMap { version, comm, until } => self.on_keeps_map(version, comm, until),
+            Frame::ReadyForMap { version } => self.on_ready_for_map(version, peer),
             Frame::Closing => self.on_closing(peer),
             Frame::Goodbye { failure } => self.on_goodbye(peer, failure),
         }

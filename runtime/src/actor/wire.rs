@@ -1,7 +1,7 @@
 //! The frames that actors exchange, encoded with postcard.
 
 use rankwise_collectives::{Contract, element::Signature};
-use rankwise_net::Peers;
+use rankwise_net::{Estimate, Peers};
 use serde::{Deserialize, Serialize};
 
 use crate::Cause;
@@ -47,6 +47,14 @@ pub(super) enum Frame {
     Credit(usize),
     /// A collective has failed, and with `onward` all later ones too.
     Abort { comm: CommId, call: u64, onward: bool, cause: Box<Cause> },
+    /// To rank 0: the sender's link is now like this.
+    LinkChanged(Estimate),
+    /// From rank 0: the next map is the last with this change.
+    NewMap { version: u32, rank: usize, estimate: Estimate },
+    /// The sender may use the map before `version` for the calls before `until`.
+    KeepsMap { version: u32, comm: CommId, until: u64 },
+    /// It has said all of those.
+    ReadyForMap { version: u32 },
     /// Before `Closing` and `Goodbye`: the sender's last count of collectives on a communicator.
     Called { comm: CommId, count: u64 },
     /// Those counts leave out some communicators that the sender no longer has.

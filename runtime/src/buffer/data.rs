@@ -53,6 +53,8 @@ pub struct Finished {
     pub(crate) result: Range<usize>,
     pub(crate) root: usize,
     pub(crate) kind: Kind,
+    /// In a neighbour collective, each part that has a sender, and that rank.
+    pub(crate) senders: Option<Vec<(usize, usize)>>,
 }
 
 /// A collective's buffers while it runs.

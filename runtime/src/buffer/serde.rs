@@ -160,9 +160,10 @@ impl<V: DeserializeOwned> Holder<Piece> for Exchanged<V> {
 }
 
 impl<V: DeserializeOwned> Exchanged<V> {
-    fn values(&self) -> Result<Vec<V>, Cause> {
+    fn values(&self, senders: Option<Vec<(usize, usize)>>) -> Result<Vec<V>, Cause> {
         let (bytes, parts) = (&self.0.output.bytes, self.0.parts.clone().unwrap_or_default());
-        (0..parts.parts()).map(|from| decode(&bytes[parts.part(from)], from)).collect()
+        let senders = senders.unwrap_or_else(|| (0..parts.parts()).map(|part| (part, part)).collect());
+        senders.into_iter().map(|(part, from)| decode(&bytes[parts.part(part)], from)).collect()
     }
 }
 
@@ -171,8 +172,8 @@ macro_rules! one_from_each_rank {
         impl<V: DeserializeOwned> Holder<$form> for Exchanged<V> {
             type Output = Vec<V>;
 
-            fn finish(self, _: Finished) -> Result<Vec<V>, Cause> {
-                self.values()
+            fn finish(self, finished: Finished) -> Result<Vec<V>, Cause> {
+                self.values(finished.senders)
             }
         }
     )*};
@@ -233,7 +234,7 @@ impl<F, V: DeserializeOwned, O: Reduce<V>> Holder<F> for Folding<V, O> {
     }
 
     fn finish(self, finished: Finished) -> Result<V, Cause> {
-        let (values, combine) = (self.0.values()?, |left, right| self.1.0.combine(left, right));
+        let (values, combine) = (self.0.values(None)?, |left, right| self.1.0.combine(left, right));
         let is_scan = matches!(finished.kind, Kind::Scan | Kind::Exscan);
         let folded = if is_scan { values.into_iter().reduce(combine) } else { pairwise(values, &combine) };
         folded.ok_or_else(|| Cause::Serde("no value came to be combined".into()))

@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use rankwise_collectives::Fault;
+use rankwise_collectives::{Fault, Location};
 
-use super::{Comm, Context, Group, Location, Mailbox, context::Groups};
+use super::{Comm, Context, Group, Mailbox, context::Groups};
 use crate::{
     Operation, Result, Work,
     actor::{CommId, Life, short},
@@ -158,8 +158,8 @@ impl Comm {
         self.split_by("host", |location| location.host)
     }
 
-    /// Makes a communicator for each site: ranks that are much nearer to each other than to the
-    /// rest, or on one local network. It sends no message.
+    /// Makes a communicator for each site: the ranks on one local network, within 2 ms there and back.
+    /// It sends no message.
     ///
     /// ```
     /// # rankwise::doctest(2, async |mut world| {
@@ -176,7 +176,9 @@ impl Comm {
 
     fn split_by(&mut self, label: &str, place: fn(Location) -> usize) -> Result<Self> {
         let id = self.construct("split", Ok(()))?;
-        let Context { groups, locations, host, .. } = &*self.context;
+        let Context { groups, host, .. } = &*self.context;
+        let atlas = host.lock().actor.atlas().clone();
+        let locations = atlas.locations();
         let here = groups.local.members().filter(|&peer| place(locations[peer]) == place(locations[host.me]));
         Ok(self.subset(id, label, groups.local.of(here)))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankwise_collectives::{Fault, Forced, Map, Partners};
+use rankwise_collectives::{Fault, Forced, Partners};
 use ring::digest;
 
 use super::Group;
@@ -13,13 +13,6 @@ use crate::{
     layer::AnyLayer,
 };
 
-/// The host and the site of a rank, each named by the lowest rank there.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Location {
-    pub host: usize,
-    pub site: usize,
-}
-
 #[derive(Clone)]
 pub(crate) struct Context {
     pub host: Arc<Rank>,
@@ -28,9 +21,6 @@ pub(crate) struct Context {
     pub name: Arc<str>,
     pub(super) groups: Groups,
     pub rank: usize,
-    pub map: Arc<Map>,
-    /// For each rank of the world.
-    pub locations: Arc<[Location]>,
     pub forced: Forced,
     /// From the innermost to the outermost.
     pub layers: Vec<Arc<dyn AnyLayer>>,
@@ -86,8 +76,6 @@ impl Context {
             name: "world".into(),
             groups,
             rank: host.me,
-            map: Arc::new(Map::NEAR),
-            locations: Arc::default(),
             forced,
             layers: Vec::new(),
             neighbors: None,
@@ -113,8 +101,6 @@ impl Context {
             name: name.into(),
             rank: groups.local.rank().expect("a rank opens only what it belongs to"),
             groups,
-            map: self.map.clone(),
-            locations: self.locations.clone(),
             forced: self.forced,
             layers: Vec::new(),
             neighbors: None,
@@ -130,6 +116,11 @@ impl Context {
     /// The size of the other group, or 0 if there is none.
     pub fn remote_size(&self) -> usize {
         self.groups.all.len() - self.size()
+    }
+
+    /// The number among all ranks, as both groups count them, of one that this group counts as `rank`.
+    pub fn merged_rank(&self, rank: usize) -> usize {
+        (rank + if self.groups.is_second() { self.remote_size() } else { 0 }) % self.groups.all.len()
     }
 
     pub fn error(&self, operation: &'static str, cause: impl Into<Cause>) -> Error {

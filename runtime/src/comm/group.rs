@@ -130,6 +130,11 @@ impl Group {
         self.rank_of(peer).is_some()
     }
 
+    /// Whether it is just the first `len` ranks of the world, in order.
+    pub(crate) fn is_first(&self, len: usize) -> bool {
+        self.listed.is_none() && self.len == len
+    }
+
     /// Bytes that tell this group from any other.
     pub(crate) fn key(&self) -> Vec<u8> {
         [self.len].into_iter().chain(self.members()).flat_map(|peer| (peer as u32).to_le_bytes()).collect()

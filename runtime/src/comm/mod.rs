@@ -12,7 +12,7 @@ mod topology;
 use std::{fmt, ops::Deref, sync::Arc};
 
 pub(crate) use collective::{Engine, Workspace};
-pub(crate) use context::{Context, Location};
+pub(crate) use context::Context;
 pub use group::Group;
 pub use inter::{InterComm, Root};
 pub use p2p::{Any, Incoming, Mailbox, Message, Outgoing, Recv, Source, Status, Tag};

@@ -13,6 +13,7 @@ use crate::{
 /// An operation with its buffers, to be started again and again.
 ///
 /// Each persistent collective has a communicator of its own, so ranks may start theirs in any order.
+/// It goes through the layers that were there when it was made.
 ///
 /// ```
 /// # use rankwise::op::Sum;
@@ -140,6 +141,7 @@ macro_rules! persistent_collectives {
                 mut operation: impl FnMut(&mut Self, D::Loan) -> Operation<W> + Send + 'static,
             ) -> Result<Persistent<D>> {
                 let mut own = self.duplicate()?;
+                own.context_mut().layers = self.context.layers.clone();
                 Ok(Persistent::new(self, data, move |loan| operation(&mut own, loan).map(drop)))
             }
         }
@@ -159,6 +161,8 @@ impl Mailbox {
     /// assert_eq!((recv.wait().await?.count, *recv.data()?), (1, [7]));
     /// # Ok(()) });
     /// ```
+    ///
+    /// Waiting for it gives the errors of [`send`](Self::send).
     pub fn persistent_send<B: Lend<Loan: Buffer + 'static>>(
         &self,
         to: usize,
@@ -170,6 +174,8 @@ impl Mailbox {
     }
 
     /// Makes a [`Persistent`] receive. [`persistent_send`](Self::persistent_send) has an example.
+    ///
+    /// Waiting for it gives the errors of [`recv`](Self::recv).
     pub fn persistent_recv<B: Lend<Loan: BufferMut + 'static>>(
         &self,
         from: impl Into<Source>,

@@ -24,6 +24,7 @@ use crate::{Error, actor::Actor, comm::Workspace};
 /// One rank, as all of its operations share it.
 pub(crate) struct Rank {
     pub me: usize,
+    pub is_emulated: bool,
     pub threads: Arc<Threads>,
     state: Mutex<State>,
     /// Wakes the home task.
@@ -45,10 +46,10 @@ pub(crate) struct State {
 impl Rank {
     /// Makes the rank and starts its home task. `spare_core` says that waiters may spin.
     pub fn start(me: usize, actor: Actor, node: Node, threads: Arc<Threads>, spare_core: bool) -> Arc<Self> {
-        let turns = Turns::new(spare_core);
+        let (turns, is_emulated) = (Turns::new(spare_core), node.is_emulated());
         let state =
             Mutex::new(State { actor, node, running: 0, unreported: None, workspaces: Vec::new(), turns });
-        let rank = Arc::new(Self { me, threads, state, bell: Notify::new() });
+        let rank = Arc::new(Self { me, is_emulated, threads, state, bell: Notify::new() });
         rank.threads.spawn_home(home::serve(rank.clone()));
         rank
     }

@@ -62,7 +62,39 @@ impl<L: Layer> AnyLayer for L {
     }
 }
 
-/// A collective call, as a [`Layer`] sees it. The `layer` example uses all of it.
+/// A collective call, as a [`Layer`] sees it.
+///
+/// ```
+/// use rankwise::{Call, Kind, Layer, Parts, Result};
+///
+/// /// Scatters bytes with plain messages.
+/// struct ByHand;
+///
+/// impl Layer for ByHand {
+///     async fn wrap(&self, call: &mut Call<'_>) -> Result<()> {
+///         let bytes = call.bytes();
+///         println!("#{} on {}: {bytes} bytes, root {:?}", call.number(), call.communicator(), call.root());
+///         let (Kind::Scatter, Some(root), None) = (call.operation(), call.private_root(), call.remote_size()) else {
+///             call.force("direct")?;
+///             return call.proceed().await;
+///         };
+///         let own = call.private()?;
+///         if call.rank() == root {
+///             let mut rest = call.input::<u8>()?;
+///             for (to, len) in (0..call.size()).zip(call.parts().unwrap()) {
+///                 own.send(to, 0, Vec::from_iter(rest.drain(..len))).await?;
+///             }
+///         }
+///         call.set_output(own.recv::<Vec<u8>>(root, 0).await?.0)
+///     }
+/// }
+///
+/// # rankwise::doctest(2, async |mut world| {
+/// world.add_layer(ByHand);
+/// assert_eq!(world.scatter(0, Parts::new(b"abc", [1, 2])).await?, [&b"a"[..], b"bc"][world.rank()]);
+/// world.barrier().await
+/// # });
+/// ```
 pub struct Call<'a> {
     engine: Engine,
     arguments: rankwise_collectives::Call<'a>,
@@ -83,6 +115,7 @@ pub(crate) async fn run(engine: Engine, arguments: rankwise_collectives::Call<'_
             ready => ready.map(Ok),
         })
         .await
+        .inspect_err(|cause| watcher.fail_layers(cause))
     };
     let outcome = outcome.unwrap_or_else(|cause| Err(call.error(cause)));
     call.engine.close(Some(outcome.as_ref().copied().map_err(Error::cause)));
@@ -123,6 +156,17 @@ impl Call<'_> {
     /// [`size`](Self::size) on.
     pub fn root(&self) -> Option<usize> {
         self.arguments.root
+    }
+
+    /// The root's rank on the [`private`](Self::private) communicator.
+    pub fn private_root(&self) -> Option<usize> {
+        self.root().map(|root| self.engine.context.merged_rank(root))
+    }
+
+    /// The packed length in bytes of each part of the input, or else of the output, if the caller gave any.
+    pub fn parts(&self) -> Option<Vec<usize>> {
+        let (input, output) = self.arguments.buffers.splits();
+        input.or(output).map(|split| split.lens().collect())
     }
 
     /// The communicator's name.
@@ -188,7 +232,8 @@ impl Call<'_> {
         copy.map_err(|fault| self.error(fault))
     }
 
-    /// Replaces the output. Before a call in place proceeds, that is its input too.
+    /// Replaces the output. Before a call in place proceeds, that is its input too. For a result that
+    /// has a part for each rank, pass [`Parts`](crate::Parts).
     ///
     /// # Errors
     ///
@@ -196,9 +241,11 @@ impl Call<'_> {
     pub fn set_output(&mut self, data: impl Buffer) -> Result<()> {
         let buffers = &mut *self.arguments.buffers;
         let mut copy = || {
-            let data = data.view()?;
-            if buffers.is_growable() && buffers.views()?.1.len() != data.len() {
-                buffers.resize(&Split::equal(data.len(), 1))?;
+            let (split, data) = (data.split(), data.view()?);
+            if buffers.is_growable() && (split.is_some() || buffers.views()?.1.len() != data.len()) {
+                let split = split.cloned().unwrap_or(Split::equal(data.len(), 1));
+                split.check(split.parts(), data.len(), data.signature())?;
+                buffers.resize(&split)?;
             }
             let mut output = buffers.views()?.1;
             if output.len() != data.len()

@@ -24,7 +24,7 @@ impl<W: Work> Operation<W> {
     ///
     /// # Errors
     ///
-    /// This one's, which drops the other, or else the other's.
+    /// The first of either, which drops the other.
     pub fn and<V: Work>(self, other: Operation<V>) -> Operation<impl Work<Output = (W::Output, V::Output)>>
     where
         W::Output: Send,
@@ -65,17 +65,24 @@ impl<A: Work<Output: Send>, B: Work> Work for Both<A, B> {
     }
 
     fn advance(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.outcome.is_none() && self.first.advance(cx).is_ready() {
+        // A receive goes first, so that a mistake in it shows before anything is sent.
+        let mut second = if B::IS_RECEIVE { self.second.advance(cx) } else { Poll::Pending };
+        if !self.second.has_failed() && self.outcome.is_none() && self.first.advance(cx).is_ready() {
             self.outcome = Some(self.first.finish());
         }
-        if !matches!(self.outcome, Some(Err(_))) {
-            ready!(self.second.advance(cx));
+        if matches!(self.outcome, Some(Err(_))) {
+            return Poll::Ready(());
+        } else if !B::IS_RECEIVE {
+            second = self.second.advance(cx);
         }
-        if self.outcome.is_some() { Poll::Ready(()) } else { Poll::Pending }
+        ready!(second);
+        if self.outcome.is_some() || self.second.has_failed() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     fn finish(&mut self) -> Result<Self::Output> {
-        Ok((self.outcome.take().expect("an operation is not polled after its end")?, self.second.finish()?))
+        let first = self.outcome.take().transpose()?;
+        let second = self.second.finish()?;
+        Ok((first.expect("only a failure ends it before the first half"), second))
     }
 }
 

@@ -34,6 +34,12 @@ pub trait Work: Send + Unpin {
         false
     }
 
+    /// Whether it is known to have failed, which only a send or a receive tells.
+    #[doc(hidden)]
+    fn has_failed(&self) -> bool {
+        false
+    }
+
     /// Does all that can be undone, or that need not be.
     #[doc(hidden)]
     fn advance(&mut self, cx: &mut Context<'_>) -> Poll<()>;

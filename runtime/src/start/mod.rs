@@ -2,6 +2,7 @@
 
 mod job;
 mod session;
+mod survey;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},

@@ -2,12 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use rankwise_collectives::{Forced, Map};
+use rankwise_collectives::Forced;
 use rankwise_net::Roster;
 
 use crate::{
     Cause, Comm, Error, Result,
-    comm::Location,
     driver::{Rank, State},
     request::block_on,
 };
@@ -41,23 +40,12 @@ impl Session {
             ready.map(|ready| ready.then_some(())).transpose()
         };
         self.rank.until(all_ready).await.map_err(|cause: Cause| Error::new(me, "start", cause))?;
-        let farthest = peers.iter().filter_map(|&peer| self.rank.lock().node.peers.round_trip(peer)).max();
-        let is_near = |&peer: &usize| {
-            self.rank.lock().node.peers.round_trip(peer).is_some_and(|time| time < Duration::from_millis(1))
-        };
-        let same_host = |peer: usize| {
-            roster.members.iter().position(|member| member.host == roster.members[peer].host).unwrap_or(peer)
-        };
-        let site = peers.iter().copied().filter(is_near).chain([same_host(me)]).min().unwrap_or(me);
-        let mut world = Comm::world(self.clone(), ranks, forced);
-        let mut survey = world.internal_channel("start")?;
-        (survey.context_mut().map, survey.context_mut().forced) =
-            (Arc::new(Map::at_distance(1e-3)), Forced::default());
-        let all = survey.allgather([[farthest.unwrap_or_default().as_micros() as usize, site]]).await?;
-        let latency = all.iter().map(|&[round_trip, _]| round_trip).max().unwrap_or(0) as f64 / 2e6;
-        world.context_mut().map = Arc::new(Map::at_distance(latency));
-        world.context_mut().locations =
-            (0..ranks).map(|peer| Location { host: same_host(peer), site: all[peer][1] }).collect();
+        let world = Comm::world(self.clone(), ranks, forced);
+        let mut start = world.internal_channel("start")?;
+        start.context_mut().forced = Forced::default();
+        let map = super::survey::survey(&mut start, &self.rank, roster, &peers).await?;
+        tracing::debug!(rank = me, "the network is {:?}", map.locations());
+        self.rank.lock().actor.set_atlas(map);
         Ok(world)
     }
 

@@ -1,5 +1,6 @@
 pub(super) mod direct;
 pub(super) mod dissemination;
 pub(super) mod ring;
+pub(super) mod sites;
 
-super::listed!(direct, dissemination, ring);
+super::listed!(direct, dissemination, ring, sites);

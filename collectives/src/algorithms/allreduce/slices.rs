@@ -9,11 +9,11 @@ use crate::{
 };
 
 pub(crate) fn cost(load: &Load, map: &Map) -> f64 {
-    map.time(2.0, 2.0 * (load.p - 1.0), 2.0 * load.others())
+    map.time_sparing(2.0, 2.0 * (load.p - 1.0), load.n + (load.p - 2.0) * load.n / map.workers(), load.n)
 }
 
 pub(crate) fn plan(plan: &mut Plan, task: &Task) {
-    let slices = task.slices(plan.ranks());
+    let slices = task.owned_slices(task.input.len, None);
     let mine = task.output.slice(slices.part(plan.rank()));
     reduce_scatter::direct::plan(plan, &Task { output: mine, sent: slices.clone(), ..task.clone() });
     allgather::direct::plan(plan, &Task { input: mine, received: slices, ..task.clone() });

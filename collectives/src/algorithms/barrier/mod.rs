@@ -1,4 +1,5 @@
 pub(super) mod direct;
 pub(super) mod dissemination;
+pub(super) mod sites;
 
-super::listed!(direct, dissemination);
+super::listed!(direct, dissemination, sites);

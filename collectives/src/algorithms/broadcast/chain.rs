@@ -4,13 +4,19 @@
 
 use crate::{
     Map,
-    algorithms::{Load, SEGMENT, Task},
+    algorithms::{Load, SEGMENT, Task, UNFIT},
     schedule::Plan,
 };
 
 pub(crate) fn cost(load: &Load, map: &Map) -> f64 {
-    let stages = load.p - 1.0;
-    map.time(stages, stages, load.n + (stages - 1.0) * load.n.min(SEGMENT))
+    // From most roots the way crosses between sites once more than from rank 0.
+    if map.shared_links().is_some() { UNFIT } else { from_rank_0(load, map) }
+}
+
+pub(crate) fn from_rank_0(load: &Load, map: &Map) -> f64 {
+    let (hops, passes) = map.chain();
+    let near = if map.shared_links().is_some() { map.time_within(load.n) } else { 0.0 };
+    map.time_on_link(hops, load.p - 1.0, passes * load.n + (hops - 1.0).max(0.0) * load.n.min(SEGMENT)) + near
 }
 
 pub(crate) fn plan(plan: &mut Plan, task: &Task) {

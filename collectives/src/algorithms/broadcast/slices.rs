@@ -3,7 +3,7 @@
 //! Cost: `2L + n/B`. It wins for large data on long links.
 
 use crate::{
-    Map, Split,
+    Map,
     algorithms::{Load, SEGMENT, Task, UNFIT},
     schedule::Plan,
 };
@@ -12,13 +12,15 @@ pub(crate) fn cost(load: &Load, map: &Map) -> f64 {
     if load.p < 3.0 {
         return UNFIT;
     }
-    map.time(2.0, 2.0 * load.p - 3.0, load.n + (load.p - 2.0) * (load.n / (load.p - 1.0)).min(SEGMENT / 4.0))
+    let owners = (map.workers() - 1.0).max(1.0);
+    let bytes =
+        load.n.max((load.p - 2.0) * load.n / owners) + (load.p - 2.0) * (load.n / owners).min(SEGMENT / 8.0);
+    map.time_sparing(2.0, 2.0 * load.p - 3.0, bytes, load.n)
 }
 
 pub(crate) fn plan(plan: &mut Plan, task: &Task) {
-    let (me, ranks, root) = (plan.rank(), plan.ranks(), task.root);
-    let slices = Split::balanced(task.output.len, 1, ranks - 1);
-    let slice = |owner: usize| slices.part((owner + ranks - root - 1) % ranks);
+    let (me, root, slices) = (plan.rank(), task.root, task.owned_slices(task.output.len, Some(task.root)));
+    let slice = |owner: usize| slices.part(owner);
     if me == root {
         plan.others().for_each(|owner| plan.send(owner, task.input.slice(slice(owner))));
         return plan.copy(task.input, task.output);

@@ -1,5 +1,7 @@
 pub(super) mod binomial;
 pub(super) mod direct;
+pub(super) mod site_slices;
+pub(super) mod sites;
 pub(super) mod slices;
 
-super::listed!(direct, binomial, slices);
+super::listed!(direct, binomial, slices, sites, site_slices);

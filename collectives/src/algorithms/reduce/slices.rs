@@ -13,9 +13,8 @@ pub(crate) fn cost(load: &Load, map: &Map) -> f64 {
 }
 
 pub(crate) fn plan(plan: &mut Plan, task: &Task) {
-    let (me, ranks, root) = (plan.rank(), plan.ranks(), task.root);
-    let slices = task.slices(ranks - 1);
-    let slice = |owner: usize| slices.part((owner + ranks - root - 1) % ranks);
+    let (me, root, slices) = (plan.rank(), task.root, task.owned_slices(task.input.len, Some(task.root)));
+    let slice = |owner: usize| slices.part(owner);
     for owner in plan.others().filter(|&peer| peer != root) {
         plan.send(owner, task.input.slice(slice(owner)));
     }

@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub(crate) fn cost(load: &Load, map: &Map) -> f64 {
-    broadcast::chain::cost(load, map)
+    broadcast::chain::from_rank_0(load, map)
 }
 
 pub(crate) fn plan(plan: &mut Plan, task: &Task) {

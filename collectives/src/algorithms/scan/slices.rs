@@ -14,7 +14,7 @@ pub(crate) fn cost(load: &Load, map: &Map) -> f64 {
 
 pub(crate) fn plan(plan: &mut Plan, task: &Task) {
     let (me, ranks, lag) = (plan.rank(), plan.ranks(), usize::from(task.exclusive));
-    let slices = task.slices(ranks);
+    let slices = task.owned_slices(task.input.len, None);
     let mine = slices.part(me);
     let operands = ranks - lag;
     if me < operands {

@@ -12,6 +12,7 @@ use quinn_proto::{
 #[derive(Debug, Default, Clone, Copy)]
 pub(super) struct Report {
     pub acked: u64,
+    pub packets: u32,
     /// When the oldest and the newest of those packets were sent.
     pub sent: Option<(Instant, Instant)>,
     pub acked_at: Option<Instant>,
@@ -62,13 +63,14 @@ struct Observer {
 impl Controller for Observer {
     fn on_ack(&mut self, _: Instant, sent: Instant, bytes: u64, _: bool, _: &RttEstimator) {
         self.batch.add_acked(bytes, (sent, sent));
+        self.batch.packets += 1;
     }
 
     fn on_end_acks(&mut self, now: Instant, in_flight: u64, _: bool, _: Option<u64>) {
         let Shared { report, limit } = &mut *self.feedback.0.lock();
-        if let Report { acked, sent: Some(sent), .. } = std::mem::take(&mut self.batch) {
+        if let Report { acked, packets, sent: Some(sent), .. } = std::mem::take(&mut self.batch) {
             report.add_acked(acked, sent);
-            report.acked_at = Some(now);
+            (report.acked_at, report.packets) = (Some(now), report.packets + packets);
         }
         report.in_flight = Some(in_flight);
         self.backstop = (in_flight > *limit).then_some(*limit).filter(|&limit| limit > 0);

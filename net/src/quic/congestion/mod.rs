@@ -6,6 +6,7 @@
 
 mod bucket;
 mod feedback;
+mod loss;
 mod pace;
 mod uplink;
 
@@ -14,6 +15,30 @@ use std::time::Duration;
 pub(super) use feedback::Feedback;
 pub(super) use pace::Pace;
 pub(crate) use uplink::Uplink;
+
+/// What a rank knows of its own link to far peers.
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Estimate {
+    /// Bytes per second on the fastest of those paths.
+    pub bandwidth: f64,
+    /// Seconds one way on the longest.
+    pub latency: f64,
+}
+
+/// What has been seen of one path.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PathState {
+    /// Bytes per second that it has carried.
+    pub capacity: f64,
+    /// Whether it has been pushed to its limit.
+    pub is_measured: bool,
+    /// The bytes that may be in flight.
+    pub window: usize,
+    /// Recent packets.
+    pub packets: f64,
+    /// Those of them that were lost without a queue.
+    pub lost: f64,
+}
 
 /// Timers, delayed acknowledgements and schedulers alone hold packets up this long.
 const JITTER: Duration = Duration::from_millis(2);

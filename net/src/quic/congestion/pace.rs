@@ -5,7 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Feedback, JITTER, PACE_GAIN, WINDOW_GAIN, bucket::Bucket, feedback::Report};
+use super::{
+    Feedback, JITTER, PACE_GAIN, PathState, WINDOW_GAIN, bucket::Bucket, feedback::Report, loss::RandomLoss,
+};
 
 /// What a path is taken to carry in a round trip until it has shown more.
 const FIRST_FLIGHT: f64 = 64e3;
@@ -21,6 +23,8 @@ const RESEND_OVERDRAFT: u64 = 96 << 10;
 const BLOATED: Duration = Duration::from_millis(100);
 /// How long a thread may wait for a core while the program computes on all of them.
 const STALL: Duration = Duration::from_millis(10);
+/// A path that has not been as quick as its base for this long has become longer.
+const BASE_MEMORY: Duration = Duration::from_secs(10);
 const ANCHORS: usize = 6;
 
 /// A queue this many round trips long is more than this path's own window makes.
@@ -51,6 +55,7 @@ impl Round {
 #[derive(Debug)]
 pub(in crate::quic) struct Pace {
     pub feedback: Feedback,
+    pub loss: RandomLoss,
     /// Bytes per second that the path has been seen to carry.
     capacity: f64,
     /// A few datagrams, which may always be in flight.
@@ -60,6 +65,8 @@ pub(in crate::quic) struct Pace {
     starting: bool,
     base: Duration,
     latest: Duration,
+    /// Since this time, the quickest round trip while little of this path's own was in flight.
+    quiet: (Instant, Duration),
     in_flight: f64,
     bucket: Bucket,
     acked: u64,
@@ -85,6 +92,8 @@ impl Pace {
         let least_window = 4.0 * f64::from(datagram);
         Self {
             feedback: Feedback::default(),
+            loss: RandomLoss::default(),
+            quiet: (now, Duration::MAX),
             capacity: FIRST_FLIGHT / (round_trip + JITTER).as_secs_f64(),
             least_window,
             share: 1.0,
@@ -104,6 +113,27 @@ impl Pace {
 
     pub fn capacity(&self) -> f64 {
         self.capacity
+    }
+
+    pub fn base(&self) -> Duration {
+        self.base
+    }
+
+    pub fn state(&self) -> PathState {
+        let RandomLoss { packets, lost } = self.loss;
+        PathState {
+            capacity: self.capacity,
+            is_measured: !self.starting,
+            window: self.window() as usize,
+            packets,
+            lost,
+        }
+    }
+
+    /// Starts from what was measured elsewhere.
+    pub fn assume(&mut self, capacity: f64, loss: f64) {
+        (self.capacity, self.share, self.starting) = (capacity.max(LEAST_CAPACITY), 1.0, false);
+        self.loss.assume(loss);
     }
 
     pub fn is_starting(&self) -> bool {
@@ -147,12 +177,15 @@ impl Pace {
         let mut signal = Signal { acked: report.acked, round_trip: self.base, ..Signal::default() };
         if let Report { sent: Some((oldest, newest)), acked_at: Some(now), .. } = report {
             self.latest = now.saturating_duration_since(newest);
-            self.base = self.base.min(self.latest);
+            self.follow_base(now, report.acked);
             self.sample(oldest, now, report.acked);
             self.round.acked += report.acked as f64;
             self.round.quickest = self.round.quickest.min(self.latest);
             signal.queued = self.queue(self.latest) > 0.125;
             self.starting &= !signal.queued || self.acked < FIRST_FLIGHT as u64 / 4;
+        }
+        if self.queue(self.latest) < CROWDED && !(self.starting && report.lost as f64 > self.least_window) {
+            self.loss.record(report.packets.into(), (report.lost as f64 * 4.0 / self.least_window).ceil());
         }
         // What left before the last cut says nothing about the rate since.
         if report.lost_sent.is_some_and(|sent| sent >= self.cut_at) {
@@ -166,6 +199,18 @@ impl Pace {
             signal.collapsed = self.end_round(now);
         }
         Signal { capacity: self.capacity, ..signal }
+    }
+
+    fn follow_base(&mut self, now: Instant, acked: u64) {
+        self.base = self.base.min(self.latest);
+        if self.in_flight + (acked as f64) < self.least_window {
+            self.quiet.1 = self.quiet.1.min(self.latest);
+        }
+        if now > self.quiet.0 + BASE_MEMORY && self.quiet.1 < Duration::MAX {
+            // A few samples on a busy machine may all be late, so only a clear change counts.
+            self.base = if self.queue(self.quiet.1) > 0.25 { self.quiet.1 } else { self.base };
+            self.quiet = (now, Duration::MAX);
+        }
     }
 
     /// All that was sent since an anchor has crossed the bottleneck in the time since, less one round

@@ -45,6 +45,10 @@ impl Uplink {
         }
     }
 
+    pub fn assume(&mut self, capacity: f64) {
+        self.capacity = self.capacity.max(capacity);
+    }
+
     pub(in crate::quic) fn shift_load(&mut self, change: f64) {
         self.load += change;
     }

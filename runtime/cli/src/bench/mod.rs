@@ -7,7 +7,7 @@ use std::{num::NonZero, process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
 use rankwise::Comm;
-use timing::Timer;
+use timing::{Statistic, Timer};
 use workload::{Operation, Workload};
 
 /// Times one operation, and checks its results. Start it like any rank program.
@@ -20,6 +20,9 @@ pub struct Arguments {
     /// Run the repeats back to back and print their mean, which suits very short operations
     #[arg(short = 'c')]
     back_to_back: bool,
+    /// What to print of the repeats' times
+    #[arg(short, long, default_value = "median", conflicts_with = "back_to_back")]
+    statistic: Statistic,
     operation: Operation,
     /// The sizes of the largest buffer on one rank
     #[arg(value_delimiter = ',', num_args = 1, action = clap::ArgAction::Set, required = true)]
@@ -34,16 +37,16 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
 
 async fn measure(
     mut world: Comm,
-    Arguments { back_to_back, operation, bytes, repeats }: Arguments,
+    Arguments { back_to_back, statistic, operation, bytes, repeats }: Arguments,
 ) -> Result<()> {
     ensure!(
-        operation != Operation::Pingpong || world.size() > 1,
-        "pingpong needs 2 ranks, but the job has 1"
+        !matches!(operation, Operation::Pingpong | Operation::BesideBulk) || world.size() > 1,
+        "{operation} needs 2 ranks, but the job has 1"
     );
-    let mut timer = Timer::new(back_to_back, repeats.get());
+    let mut timer = Timer::new(back_to_back, statistic, repeats.get());
     for bytes in bytes {
         let mut workload = Workload::new(&world, operation, bytes)?;
-        for _warm_up in 0..2 {
+        for _warm_up in (0..2).filter(|_| statistic != Statistic::First) {
             workload.run(&mut world).await?;
             workload.check_and_clear()?;
         }
@@ -58,6 +61,9 @@ async fn measure(
                 both * 1e6,
                 100.0 * (2.0 - both / took).max(0.0)
             );
+        }
+        if operation == Operation::BesideBulk {
+            line += &format!(" small_us={:.2}", workload.median_beside_bulk() * 1e6);
         }
         if world.rank() == 0 {
             println!("{line}");

@@ -7,24 +7,46 @@ use rankwise::{Comm, op::Max};
 
 use super::workload::Workload;
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Statistic {
+    Median,
+    Mean,
+    /// The 99th percentile
+    P99,
+    /// The first repeat, without a warm-up
+    First,
+    /// The median, with 10 s of silence before each repeat
+    Idle,
+}
+
 pub struct Timer {
     back_to_back: bool,
+    statistic: Statistic,
     repeats: usize,
     /// How far ahead the common start is set, in seconds.
     lead: f64,
 }
 
 impl Timer {
-    pub fn new(back_to_back: bool, repeats: usize) -> Self {
-        Self { back_to_back, repeats, lead: 0.002 }
+    pub fn new(back_to_back: bool, statistic: Statistic, repeats: usize) -> Self {
+        let lead = match statistic {
+            Statistic::Idle => 10.0,
+            Statistic::First => 1.0,
+            _ => 0.002,
+        };
+        Self { back_to_back, statistic, repeats, lead }
     }
 
     /// Seconds for one operation.
     pub async fn measure(&mut self, world: &mut Comm, workload: &mut Workload) -> Result<f64> {
-        if self.back_to_back { self.mean(world, workload).await } else { self.median(world, workload).await }
+        if self.back_to_back {
+            self.mean(world, workload).await
+        } else {
+            self.each_from_common_start(world, workload).await
+        }
     }
 
-    async fn median(&mut self, world: &mut Comm, workload: &mut Workload) -> Result<f64> {
+    async fn each_from_common_start(&mut self, world: &mut Comm, workload: &mut Workload) -> Result<f64> {
         let mut times = Vec::new();
         while times.len() < self.repeats {
             let start = world.allreduce(now()?, Max).await? + self.lead;
@@ -41,8 +63,14 @@ impl Timer {
             }
             workload.check_and_clear()?;
         }
+        let first = times[0];
         times.sort_by(f64::total_cmp);
-        Ok(times[times.len() / 2])
+        Ok(match self.statistic {
+            Statistic::First => first,
+            Statistic::Mean => times.iter().sum::<f64>() / times.len() as f64,
+            Statistic::P99 => times[times.len() * 99 / 100],
+            Statistic::Median | Statistic::Idle => times[times.len() / 2],
+        })
     }
 
     async fn mean(&self, world: &mut Comm, workload: &mut Workload) -> Result<f64> {

@@ -38,6 +38,8 @@ pub enum Operation {
     SerdeBcast,
     /// An allgather of vectors as serde values
     SerdeAllgather,
+    /// A message from rank 0 to rank 1, during which 16-byte allreduces run back to back and are timed too
+    BesideBulk,
     /// A started allreduce, alone and then beside a computation that takes as long
     Overlap,
     /// Like overlap, for 64 buckets of one vector, each reduced in place as soon as it is computed
@@ -62,6 +64,7 @@ pub struct Workload {
     typed_parts: Vec<(usize, Layout)>,
     /// How long the rank makes no call, as when a GPU or another core computes.
     pub compute: Duration,
+    small_times: Vec<f64>,
 }
 
 fn input(rank: usize, index: usize) -> f32 {
@@ -97,7 +100,17 @@ impl Workload {
             _ => (block, float.repeat(block)?),
         };
         let typed_parts = (0..ranks).map(|rank| (4 * rank * step, layout.clone())).collect();
-        Ok(Self { operation, rank, ranks, block, input, output, typed_parts, compute: Duration::ZERO })
+        Ok(Self {
+            operation,
+            rank,
+            ranks,
+            block,
+            input,
+            output,
+            typed_parts,
+            compute: Duration::ZERO,
+            small_times: Vec::new(),
+        })
     }
 
     pub fn bytes(&self) -> usize {
@@ -141,6 +154,7 @@ impl Workload {
                 world.reduce_scatter((Parts::new(input, counts), &mut output[..block]), Sum).await?;
             }
             Operation::Scan => _ = world.scan((input, output), Sum).await?,
+            Operation::BesideBulk => self.beside_bulk(world).await?,
             Operation::Overlap => {
                 let request = world.allreduce((take(&mut self.input), take(&mut self.output)), Sum).start();
                 sleep(self.compute);
@@ -160,6 +174,30 @@ impl Workload {
         Ok(())
     }
 
+    async fn beside_bulk(&mut self, world: &mut Comm) -> rankwise::Result<()> {
+        let bulk = match self.rank {
+            0 => Some(world.send(1, 0, take(&mut self.input)).start()),
+            1 => Some(world.recv_into(0, 0, take(&mut self.output)).map(|(output, _)| output).start()),
+            _ => None,
+        };
+        loop {
+            let (began, running) = (Instant::now(), bulk.as_ref().is_some_and(|bulk| !bulk.test()));
+            if world.allreduce([u32::from(running); 4], Sum).await? == [0; 4] {
+                break;
+            }
+            self.small_times.push(began.elapsed().as_secs_f64());
+        }
+        if let Some(bulk) = bulk {
+            *(if self.rank == 0 { &mut self.input } else { &mut self.output }) = bulk.await?;
+        }
+        Ok(())
+    }
+
+    pub fn median_beside_bulk(&mut self) -> f64 {
+        self.small_times.sort_by(f64::total_cmp);
+        self.small_times.get(self.small_times.len() / 2).copied().unwrap_or(f64::NAN)
+    }
+
     pub fn check_and_clear(&mut self) -> Result<()> {
         let wrong =
             |&index: &usize| self.expected(index).is_some_and(|expected| self.output[index] != expected);
@@ -174,6 +212,7 @@ impl Workload {
         let Self { rank, ranks, block, .. } = *self;
         match self.operation {
             Operation::Pingpong => (rank < 2).then(|| input(1 - rank, index)),
+            Operation::BesideBulk => (rank == 1).then(|| input(0, index)),
             Operation::Barrier | Operation::Dup | Operation::Split => None,
             Operation::Strided => {
                 (index % block).is_multiple_of(2).then(|| input(index / block, rank * block + index % block))

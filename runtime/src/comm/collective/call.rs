@@ -145,7 +145,12 @@ where
         };
         let ((held, result), context) = (ending?, &self.engine.context);
         let root = self.root.map_or(0, |root| root.checked_sub(context.size()).unwrap_or(root));
-        let output = delivery.deliver(|| held.finish(Finished { result, root, kind: self.kind }));
+        let senders = context
+            .neighbors
+            .as_ref()
+            .filter(|_| self.kind.is_among_neighbors())
+            .map(|edges| edges.senders());
+        let output = delivery.deliver(|| held.finish(Finished { result, root, kind: self.kind, senders }));
         output.map_err(|cause| context.error(self.kind.name(), cause))
     }
 }

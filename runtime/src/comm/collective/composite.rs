@@ -18,7 +18,7 @@ impl Comm {
     ///
     /// Like any collective it takes its place in the order now, can be started, and fails on every
     /// rank if it fails or is dropped on one. A started one runs on a library thread, with tokio's
-    /// timers at hand.
+    /// timers at hand. No [`Layer`](crate::Layer) sees it.
     ///
     /// ```
     /// use rankwise::{Comm, Result};

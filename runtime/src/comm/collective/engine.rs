@@ -7,7 +7,7 @@ use std::{
     time::Instant,
 };
 
-use rankwise_collectives::{Call, Collective, Contract, Forced, Progress};
+use rankwise_collectives::{Call, Collective, Contract, Forced, Map, Progress};
 
 use super::port::{Holdings, Port, Slot};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
         Context,
         context::{Groups, hash_id},
     },
-    driver::{Attempt, Rank, Waiter},
+    driver::{Attempt, Waiter},
 };
 
 /// A rank keeps this many workspaces for later calls.
@@ -38,7 +38,8 @@ pub(crate) struct Engine {
     waiter: Waiter,
     /// There until the call ends.
     workspace: Option<Box<Workspace>>,
-    begun: bool,
+    /// Known once the call has begun.
+    map: Option<Arc<Map>>,
 }
 
 impl Engine {
@@ -49,13 +50,13 @@ impl Engine {
         let workspace = Some(state.workspaces.pop().unwrap_or_default());
         drop(state);
         let (slot, waiter) = (Slot { call, space, task }, Waiter::new(task));
-        Self { forced: context.forced, context, slot, waiter, workspace, begun: false }
+        Self { forced: context.forced, context, slot, waiter, workspace, map: None }
     }
 
     /// Moves the call into a new engine, and leaves this one closed.
     pub(super) fn hand_over(&mut self) -> Self {
         let (context, waiter) = (self.context.clone(), Waiter::new(self.slot.task));
-        Self { context, waiter, workspace: self.workspace.take(), ..*self }
+        Self { context, waiter, workspace: self.workspace.take(), map: None, ..*self }
     }
 
     /// How many collectives came before this one.
@@ -67,9 +68,8 @@ impl Engine {
         self.workspace.is_some()
     }
 
-    /// An id that belongs to this call alone.
     pub(super) fn id(&self) -> CommId {
-        self.context.derive_id(&[b"n", &self.number().to_le_bytes()])
+        self.slot.id(&self.context)
     }
 
     /// A communicator for this call's own messages.
@@ -81,7 +81,7 @@ impl Engine {
 
     /// A communicator of all ranks for the layer that has `below` others under it.
     pub fn private_for_layer(&self, below: usize) -> Option<Comm> {
-        self.private(hash_id(self.id(), &[&(below as u64).to_le_bytes()]), self.context.groups.merged())
+        self.private(layer_id(self.id(), below), self.context.groups.merged())
     }
 
     /// Gives a call that runs no algorithm its contract.
@@ -92,7 +92,7 @@ impl Engine {
     }
 
     pub fn watcher(&self) -> Watcher {
-        Watcher { host: self.context.host.clone(), slot: self.slot }
+        Watcher { context: self.context.clone(), slot: self.slot }
     }
 
     /// Runs the call's algorithm, and closes the call at its end.
@@ -102,29 +102,35 @@ impl Engine {
         call: &mut Call<'_>,
     ) -> Poll<Result<Range<usize>, Cause>> {
         let Workspace { collective, holdings } = &mut **self.workspace.as_mut().expect("the call is open");
-        let Context { rank, groups, map, neighbors, host, .. } = &*self.context;
-        let context = rankwise_collectives::Context {
-            rank: *rank,
-            ranks: self.context.size(),
-            remote: self.context.remote_size(),
-            is_second: groups.is_second(),
-            neighbors: neighbors.as_ref(),
-            map,
-            forced: &self.forced,
-        };
-        let mut port = Port { context: &self.context, slot: self.slot, holdings };
-        let outcome = task::ready!(self.waiter.poll(host, cx, || {
-            let begun = if std::mem::replace(&mut self.begun, true) {
-                Ok(())
-            } else {
-                collective.begin(&mut port, context, call)
-            };
-            match begun.and_then(|()| collective.turn(&mut port, context, call)) {
-                Ok(Progress::Done) => Attempt::Done(Ok(collective.result())),
-                Ok(Progress::Moved) => Attempt::Moved,
-                Ok(Progress::Stuck) => Attempt::Stuck,
-                Err(cause) => Attempt::Done(Err(cause)),
+        let Context { rank, groups, neighbors, host, .. } = &*self.context;
+        let (ranks, remote, is_second) =
+            (self.context.size(), self.context.remote_size(), groups.is_second());
+        let (neighbors, forced, slot) = (neighbors.as_ref(), &self.forced, self.slot);
+        let mut port = Port { context: &self.context, slot, holdings };
+        let outcome = task::ready!(self.waiter.poll_fallible(host, cx, || {
+            let begins = self.map.is_none();
+            if begins {
+                let actor = &mut host.lock().actor;
+                self.map = actor.check_call(slot.call).map(|()| actor.map_for(slot.call))?;
             }
+            let Some(map) = &self.map else { return Ok(Attempt::Stuck) };
+            let context = rankwise_collectives::Context {
+                rank: *rank,
+                ranks,
+                remote,
+                is_second,
+                neighbors,
+                map,
+                forced,
+            };
+            if begins {
+                collective.begin(&mut port, context, call)?;
+            }
+            collective.turn(&mut port, context, call).map(|progress| match progress {
+                Progress::Done => Attempt::Done(collective.result()),
+                Progress::Moved => Attempt::Moved,
+                Progress::Stuck => Attempt::Stuck,
+            })
         }));
         self.close(Some(outcome.as_ref().map(|_| ())));
         Poll::Ready(outcome)
@@ -154,13 +160,25 @@ impl Drop for Engine {
 
 /// Waits for a call to fail, on behalf of code that runs in place of its algorithm.
 pub(crate) struct Watcher {
-    host: Arc<Rank>,
+    context: Arc<Context>,
     slot: Slot,
 }
 
+fn layer_id(call: CommId, below: usize) -> CommId {
+    hash_id(call, &[&(below as u64).to_le_bytes()])
+}
+
 impl Watcher {
+    /// Ends the layers' private calls here, so that dropping them is no news to the other ranks.
+    pub fn fail_layers(&self, cause: &Cause) {
+        for below in 0..self.context.layers.len() {
+            let id = layer_id(self.slot.id(&self.context), below);
+            self.context.host.lock().actor.fail_private_calls(id, cause);
+        }
+    }
+
     pub fn poll_failure(&self, cx: &mut task::Context<'_>) -> Poll<Cause> {
-        let mut state = self.host.lock();
+        let mut state = self.context.host.lock();
         let earlier = state.actor.tasks.set_waker(self.slot.task, Some(cx.waker().clone()));
         let checked = state.actor.check_call(self.slot.call);
         drop((state, earlier));

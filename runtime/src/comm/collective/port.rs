@@ -4,7 +4,7 @@ use rankwise_collectives::{Arrival, Contract, Exchange, Handle, Outgoing};
 
 use crate::{
     Cause,
-    actor::{CallKey, Envelope, Pattern, ReceiveKey, Sending, Space, TaskKey},
+    actor::{CallKey, CommId, Envelope, Pattern, ReceiveKey, Sending, Space, TaskKey},
     comm::Context,
     driver::{Guard, State},
 };
@@ -30,6 +30,13 @@ pub(super) struct Slot {
     pub call: CallKey,
     pub space: Space,
     pub task: TaskKey,
+}
+
+impl Slot {
+    /// An id that belongs to this call alone.
+    pub fn id(&self, context: &Context) -> CommId {
+        context.derive_id(&[b"n", &self.space.call.unwrap_or(0).to_le_bytes()])
+    }
 }
 
 /// Locks the rank for each access, so that no operator runs under the lock.

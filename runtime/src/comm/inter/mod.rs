@@ -76,7 +76,8 @@ impl Comm {
                 theirs = Some(bridge.send_recv(rank, tag, introduction, rank, tag).await?.0);
             }
             let (theirs, members) = private.broadcast(leader, theirs).await?;
-            let world = Group::world(parent.context.host.me, parent.context.locations.len());
+            let host = &parent.context.host;
+            let world = Group::world(host.me, host.lock().actor.atlas().locations().len());
             let remote =
                 world.include(members).and_then(|remote| check_sides(&local, &remote).map(|()| remote));
             let remote = remote.map_err(|fault| parent.context.error("connect", fault))?;
@@ -108,6 +109,10 @@ impl InterComm {
     /// The number of ranks in the other group.
     pub fn remote_size(&self) -> usize {
         self.context.remote_size()
+    }
+
+    pub(super) fn context_mut(&mut self) -> &mut super::Context {
+        self.0.context_mut()
     }
 
     /// The other group.

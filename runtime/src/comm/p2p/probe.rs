@@ -124,14 +124,14 @@ impl Message {
         self.status
     }
 
-    /// Receives it, as [`Mailbox::recv`] would.
+    /// Receives it, with the errors and the cancel safety of [`Mailbox::recv`].
     pub fn recv<R: Receivable>(self) -> Operation<Recv<R::Buffer, R>> {
         let Claim { context, pattern, .. } = &self.claim;
         let receive = Recv::value(context.clone(), Ok(*pattern));
         self.pass_to(receive)
     }
 
-    /// Receives it, as [`Mailbox::recv_into`] would.
+    /// Receives it, with the errors and the cancel safety of [`Mailbox::recv_into`].
     pub fn recv_into<B: BufferMut>(self, buffer: B) -> Operation<Recv<B, B>> {
         let Claim { context, pattern, .. } = &self.claim;
         let receive = Recv::buffer(context.clone(), Ok(*pattern), buffer);

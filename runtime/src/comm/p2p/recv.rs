@@ -132,6 +132,10 @@ impl<B: BufferMut, T> Work for Recv<B, T> {
         Host(&self.context.host, "recv")
     }
 
+    fn has_failed(&self) -> bool {
+        matches!(self.outcome, Some(Err(_)))
+    }
+
     fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
         let Self { context, pattern, buffer: Some(buffer), exact, posted, outcome: outcome @ None, .. } =
             self

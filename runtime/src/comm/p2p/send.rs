@@ -133,6 +133,10 @@ impl<D: Sendable> Work for Send<D> {
         Host(&self.transfer.context.host, "send")
     }
 
+    fn has_failed(&self) -> bool {
+        matches!(self.outcome, Some(Err(_)))
+    }
+
     fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
         if let (None, Some(data)) = (&self.outcome, &self.data) {
             self.outcome = Some(match self.encoded.as_ref().map_or_else(|| data.own_view(), Buffer::view) {

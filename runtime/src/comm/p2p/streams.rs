@@ -44,6 +44,9 @@ impl Mailbox {
 
     /// A sink whose items are sent to rank `to`, in order. See [`incoming`](Self::incoming) for an example.
     ///
+    /// Closing it only flushes it. To end the receiver's stream before shutdown, send a last item that
+    /// says so, such as a `Serde(None)`.
+    ///
     /// # Cancel safety
     ///
     /// If the sink is dropped before it is flushed, its last item may not be delivered.

@@ -46,7 +46,8 @@ impl<S> Topology<S> {
 }
 
 /// Buffers have a part for each neighbour, in order; in a grid that is the lower and then the upper
-/// one along each axis. The part of a neighbour that does not exist is not sent, and not written. None
+/// one along each axis. The part of a neighbour that does not exist is not sent, and not written; among
+/// [`Serde`](crate::Serde) values that come back it is left out. None
 /// of these works in place. The examples are on a `ring` of three. Errors and cancel safety are those
 /// of [every collective](Comm#collectives).
 impl<S> Topology<S> {

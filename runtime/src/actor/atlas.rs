@@ -1,0 +1,205 @@
+//! The job's map of the network, and how all ranks change to a new one at the same call.
+//!
+//! A rank whose link has changed tells rank 0, which proposes the change to all. Each then tells all
+//! how many calls it may still make under the old map, on each communicator. The greatest number
+//! holds. Only a call beyond a rank's own number waits, and only until it has heard from everyone.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use rankwise_collectives::Map;
+use rankwise_net::{Estimate, Peers};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Actor, CallKey, CommId, Violation, wire::Frame};
+use crate::comm::Group;
+
+/// Calls that may still begin under the old map while a change is agreed, so that none need wait.
+const GRACE_CALLS: u64 = 3;
+/// A link has changed once it is this many times faster or slower, longer or shorter.
+const CHANGE: f64 = 1.6;
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(super) struct Atlas {
+    current: Arc<Map>,
+    changes: BTreeMap<u32, Change>,
+    /// Whether `current` is more than a guess. No change is taken up before.
+    is_measured: bool,
+    /// On rank 0, the number of the last change that it proposed.
+    proposed: u32,
+    /// This rank's link as it last reported it, and when it looks again.
+    reported: Option<(Estimate, Instant)>,
+}
+
+impl Atlas {
+    /// A guess that favours the algorithms with the fewest hops.
+    pub fn guess(ranks: usize) -> Self {
+        Self { current: Arc::new(Map::wide(0..ranks, 1e-3, 1e8)), ..Self::default() }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Change {
+    /// The rank whose link has changed, and how.
+    news: Option<(usize, Estimate)>,
+    /// The first call that needs the outcome, by this rank's count and by anyone's.
+    own: Option<FxHashMap<CommId, u64>>,
+    firsts: FxHashMap<CommId, u64>,
+    heard_from: FxHashSet<usize>,
+}
+
+/// The maps that one communicator's calls use.
+#[derive(Debug, Default)]
+pub(super) struct Maps {
+    /// Each former map of the job, with the first call that no longer uses it.
+    former: Vec<(Arc<Map>, u64)>,
+    /// The part of the latest map that was asked for.
+    part: Option<Arc<Map>>,
+}
+
+impl Actor {
+    /// The job's latest map.
+    pub fn atlas(&self) -> &Arc<Map> {
+        &self.atlas.current
+    }
+
+    /// Puts the measured map in place of the guess, before the user's first call.
+    pub fn set_atlas(&mut self, map: Map) {
+        (self.atlas.current, self.atlas.is_measured) = (Arc::new(map), true);
+        self.advance_changes();
+    }
+
+    /// The map for a call, unless that is being agreed.
+    pub fn map_for(&mut self, call: CallKey) -> Option<Arc<Map>> {
+        let (id, number) = self.place_of(call);
+        let own =
+            self.atlas.changes.get(&(self.atlas.current.version + 1)).and_then(|change| change.own.as_ref());
+        if own.is_some_and(|own| number >= own.get(&id).copied().unwrap_or(0)) {
+            return None;
+        }
+        let comm = self.comms.get_mut(&id)?;
+        let former = comm.maps.former.iter().find(|(_, until)| number < *until);
+        let (atlas, group) = (former.map_or(&self.atlas.current, |(map, _)| map), comm.group.as_ref()?);
+        if comm.maps.part.as_ref().is_none_or(|part| part.version != atlas.version) {
+            comm.maps.part = Some(part_of(atlas, group));
+        }
+        comm.maps.part.clone()
+    }
+
+    /// Reports this rank's link if it has changed.
+    pub(super) fn watch_link(&mut self, peers: &Peers, now: Instant) {
+        if !(self.atlas.is_measured && self.atlas.current.is_wide())
+            || self.atlas.reported.is_some_and(|(_, next)| now < next)
+        {
+            return;
+        }
+        let Some(estimate) = peers.estimate() else { return };
+        let (reported, next) = self.atlas.reported.get_or_insert((estimate, now));
+        *next = now + CHECK_EVERY;
+        let ratios = [estimate.bandwidth / reported.bandwidth, estimate.latency / reported.latency];
+        if self.leaving.is_none() && ratios.iter().any(|ratio| !(1.0 / CHANGE..CHANGE).contains(ratio)) {
+            *reported = estimate;
+            self.replies.push((0, Frame::LinkChanged(estimate)));
+        }
+    }
+
+    pub(super) fn on_link_changed(&mut self, rank: usize, estimate: Estimate) {
+        if self.me == 0 && self.absent.is_empty() && self.leaving.is_none() {
+            self.atlas.proposed += 1;
+            let proposal = Frame::NewMap { version: self.atlas.proposed, rank, estimate };
+            self.replies.extend((0..self.peers.len()).map(|peer| (peer, proposal.clone())));
+        }
+    }
+
+    pub(super) fn on_new_map(
+        &mut self,
+        version: u32,
+        rank: usize,
+        estimate: Estimate,
+    ) -> Result<(), Violation> {
+        if rank >= self.peers.len() || !(estimate.bandwidth > 0.0 && estimate.latency >= 0.0) {
+            return Err("an impossible map");
+        }
+        self.update_change(version, |change| change.news = Some((rank, estimate)));
+        Ok(())
+    }
+
+    pub(super) fn on_keeps_map(&mut self, version: u32, comm: CommId, until: u64) {
+        self.update_change(version, |change| raise(&mut change.firsts, comm, until));
+    }
+
+    pub(super) fn on_ready_for_map(&mut self, version: u32, peer: usize) {
+        self.update_change(version, |change| _ = change.heard_from.insert(peer));
+    }
+
+    fn update_change(&mut self, version: u32, update: impl FnOnce(&mut Change)) {
+        if version > self.atlas.current.version {
+            update(self.atlas.changes.entry(version).or_default());
+            self.advance_changes();
+        }
+    }
+
+    /// Answers and settles changes, in their order.
+    pub(super) fn advance_changes(&mut self) {
+        let version = self.atlas.current.version + 1;
+        let Some(mut change) = self.atlas.is_measured.then(|| self.atlas.changes.remove(&version)).flatten()
+        else {
+            return;
+        };
+        if change.news.is_some() && change.own.is_none() {
+            change.own = Some(self.answer(version));
+        }
+        let mut unheard = (0..self.peers.len()).filter(|peer| !change.heard_from.contains(peer));
+        let complete = unheard.all(|peer| self.check_speaking(peer).is_err());
+        let Some((rank, estimate)) = change.news.filter(|_| complete) else {
+            self.atlas.changes.insert(version, change);
+            return;
+        };
+        // A rank that left before it heard of the change made all of its calls under the old map.
+        for peer in (0..self.peers.len()).filter(|peer| !change.heard_from.contains(peer)) {
+            let called = self.peers[peer].presence.called.iter();
+            called.for_each(|(&comm, &count)| raise(&mut change.firsts, comm, count));
+        }
+        let new = self.atlas.current.changed(rank, estimate.bandwidth, estimate.latency);
+        tracing::debug!(rank = self.me, version, "the link of rank {rank} has changed: {estimate:?}");
+        let old = std::mem::replace(&mut self.atlas.current, Arc::new(new));
+        let gone: FxHashSet<_> = self.former_comms.iter().map(|former| former.0).collect();
+        for (id, until) in change.firsts.into_iter().filter(|(id, _)| !gone.contains(id)) {
+            let comm = self.comms.entry(id).or_default();
+            let oldest_open =
+                self.open_calls.keys().filter(|space| space.comm == id).filter_map(|space| space.call).min();
+            comm.maps.former.retain(|(_, until)| *until > oldest_open.unwrap_or(comm.called));
+            comm.maps.former.push((old.clone(), until));
+        }
+        self.tasks.wake_all();
+        self.advance_changes();
+    }
+
+    fn answer(&mut self, version: u32) -> FxHashMap<CommId, u64> {
+        let used = self.comms.iter().filter(|(_, comm)| comm.called > 0);
+        let live = used.filter_map(|(&id, comm)| Some((id, comm.called + GRACE_CALLS, comm.group.as_ref()?)));
+        let all: Vec<_> =
+            live.chain(self.former_comms.iter().map(|(id, count, group)| (*id, *count, group))).collect();
+        for &(comm, until, group) in &all {
+            self.replies.extend(group.members().map(|peer| (peer, Frame::KeepsMap { version, comm, until })));
+        }
+        self.replies.extend((0..self.peers.len()).map(|peer| (peer, Frame::ReadyForMap { version })));
+        all.into_iter().map(|(comm, until, _)| (comm, until)).collect()
+    }
+}
+
+fn raise(firsts: &mut FxHashMap<CommId, u64>, comm: CommId, to: u64) {
+    firsts.entry(comm).and_modify(|first| *first = to.max(*first)).or_insert(to);
+}
+
+fn part_of(atlas: &Arc<Map>, group: &Group) -> Arc<Map> {
+    if group.is_first(atlas.locations().len()) {
+        atlas.clone()
+    } else {
+        Arc::new(atlas.subset(group.members()))
+    }
+}

@@ -1,0 +1,124 @@
+//! Measures the network when a job starts, so that its first collectives are already good.
+//!
+//! Round trips show which ranks share a site. Then one rank of each site sends to the next site's
+//! until the path's rate shows. A job within one site measures nothing more.
+
+use std::time::Duration;
+
+use rankwise_collectives::{Location, Map};
+use rankwise_net::Roster;
+use serde::{Deserialize, Serialize};
+
+use crate::{Comm, Result, Serde, driver::Rank};
+
+/// Ranks are at one site if their round trip is shorter than this.
+const SITE: Duration = Duration::from_millis(2);
+/// Each flight may be eight times the last, so this many reach any rate.
+const MOST_FLIGHTS: usize = 5;
+/// Rates that differ by more call for measuring the other way round too, to see whose link is slow.
+const UNEVEN: f64 = 1.5;
+const FLIGHT: u32 = 0;
+const LANDED: u32 = 1;
+
+/// What one site's first rank saw of the path to another's.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct Reading {
+    from: usize,
+    to: usize,
+    bandwidth: f64,
+    packets: f64,
+    lost: f64,
+}
+
+/// Gives the same map on every rank. `peers` are those that this rank is connected to.
+pub(super) async fn survey(comm: &mut Comm, rank: &Rank, roster: &Roster, peers: &[usize]) -> Result<Map> {
+    let mut locations = locate(comm, rank, roster, peers).await?;
+    let leaders: Vec<_> = (0..locations.len()).filter(|&peer| locations[peer].site == peer).collect();
+    if leaders.len() == 1 {
+        return Ok(Map::new(locations));
+    }
+    let mut readings = measure(comm, rank, &leaders, 1).await?;
+    let rates = || readings.iter().map(|reading| reading.bandwidth);
+    if leaders.len() > 2 && rates().fold(0.0, f64::max) > UNEVEN * rates().fold(f64::MAX, f64::min) {
+        readings.extend(measure(comm, rank, &leaders, leaders.len() - 1).await?);
+    }
+    let best = |keep: &dyn Fn(&Reading) -> bool| {
+        readings.iter().filter(|&r| keep(r)).map(|r| r.bandwidth).fold(1.0, f64::max)
+    };
+    let (up, down) =
+        (|site| best(&|reading| reading.from == site), |site| best(&|reading| reading.to == site));
+    let total = |part: fn(&Reading) -> f64| readings.iter().map(part).sum::<f64>();
+    let (home, loss) =
+        (locations[rank.me].site, total(|reading| reading.lost) / total(|reading| reading.packets).max(1.0));
+    for (peer, location) in locations.iter_mut().enumerate() {
+        location.bandwidth = up(location.site).min(down(location.site));
+        if location.site != home {
+            rank.lock().node.peers.assume(peer, up(home).min(down(location.site)), loss);
+        }
+    }
+    Ok(Map::new(locations))
+}
+
+/// Finds each rank's host and site, named by their first ranks, and its latency.
+async fn locate(comm: &mut Comm, rank: &Rank, roster: &Roster, peers: &[usize]) -> Result<Vec<Location>> {
+    let times: Vec<_> =
+        peers.iter().filter_map(|&peer| Some((rank.lock().node.peers.round_trip(peer)?, peer))).collect();
+    let near: Vec<_> = times.iter().filter(|(time, _)| *time < SITE).map(|&(_, peer)| peer).collect();
+    let latency = times.iter().map(|(time, _)| time.as_secs_f64() / 2.0).fold(0.0, f64::max);
+    let all = comm.allgather(Serde((near, latency))).await?;
+    let mut firsts = rustc_hash::FxHashMap::default();
+    let hosts: Vec<_> = roster
+        .members
+        .iter()
+        .enumerate()
+        .map(|(peer, member)| *firsts.entry(member.host).or_insert(peer))
+        .collect();
+    // An emulated link puts ranks far apart even on one host.
+    let mut sites = if rank.is_emulated { (0..all.len()).collect() } else { hosts.clone() };
+    for (from, to) in
+        all.iter().enumerate().flat_map(|(from, (near, _))| near.iter().map(move |&to| (from, to)))
+    {
+        let (one, other) = (sites[from], sites.get(to).copied().unwrap_or(sites[from]));
+        if one != other {
+            sites.iter_mut().filter(|site| **site == one.max(other)).for_each(|site| *site = one.min(other));
+        }
+    }
+    let host = |peer: usize| if sites[hosts[peer]] == sites[peer] { hosts[peer] } else { sites[peer] };
+    Ok((0..all.len())
+        .map(|peer| Location { host: host(peer), site: sites[peer], bandwidth: 0.0, latency: all[peer].1 })
+        .collect())
+}
+
+/// Has each leader measure the path to the one `shift` places on, and gives all readings.
+async fn measure(comm: &mut Comm, rank: &Rank, leaders: &[usize], shift: usize) -> Result<Vec<Reading>> {
+    let mut reading = None;
+    if let Some(at) = leaders.iter().position(|&leader| leader == rank.me) {
+        let [to, from] = [shift, leaders.len() - shift].map(|shift| leaders[(at + shift) % leaders.len()]);
+        reading = Some(
+            futures::future::try_join(send_flights(comm, rank, to), answer_flights(comm, from)).await?.0,
+        );
+    }
+    Ok(comm.allgather(Serde(reading)).await?.into_iter().flatten().collect())
+}
+
+async fn send_flights(comm: &Comm, rank: &Rank, to: usize) -> Result<Reading> {
+    let state = || rank.lock().node.peers.path_state(to).unwrap_or_default();
+    for _ in 0..MOST_FLIGHTS {
+        comm.send(to, FLIGHT, vec![0u8; state().window.max(1)]).await?;
+        comm.recv::<[u8; 0]>(to, LANDED).await?;
+        if state().is_measured {
+            break;
+        }
+    }
+    comm.send(to, FLIGHT, [0u8; 0]).await?;
+    let state = state();
+    Ok(Reading { from: rank.me, to, bandwidth: state.capacity, packets: state.packets, lost: state.lost })
+}
+
+async fn answer_flights(comm: &Comm, from: usize) -> Result<()> {
+    // An empty flight is the last.
+    while comm.recv::<Vec<u8>>(from, FLIGHT).await?.1.count > 0 {
+        comm.send(from, LANDED, [0u8; 0]).await?;
+    }
+    Ok(())
+}
