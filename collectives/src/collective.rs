@@ -125,6 +125,15 @@ impl Collective {
         self.run.turn(exchange, (input.unwrap_or(View::new::<u8>(&[])), output), call.operator, !learnt)
     }
 
+    /// How many ranks send through this one's wide-area link in the call that has begun, if others do.
+    pub fn link_sharers(&self, rank: usize) -> Option<usize> {
+        let (role, contract) = self.call.as_ref()?;
+        let all_cross = matches!(contract.kind, Kind::Alltoall | Kind::Alltoallv | Kind::Alltoallw)
+            && role.task.partners.is_none();
+        let map = Some(&role.task.map).filter(|map| all_cross && map.is_wide())?;
+        Some(map.clusters()[map.cluster_of(rank)].len()).filter(|&ranks| ranks > 1)
+    }
+
     /// The packed bytes of the output that hold the result.
     pub fn result(&self) -> Range<usize> {
         let output = self.call.as_ref().map(|(role, _)| role.task.output).unwrap_or_default();

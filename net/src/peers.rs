@@ -125,6 +125,11 @@ impl Peers {
         self.links[peer].connection.iter_mut().for_each(|connection| connection.assume(capacity, loss));
     }
 
+    /// Notes that from now on this many members send through this one's uplink.
+    pub fn share_uplink(&mut self, senders: usize, now: Instant) {
+        self.uplink.share_among(senders, now);
+    }
+
     /// What this member's own link looks like now, if it has far peers.
     pub fn estimate(&self) -> Option<Estimate> {
         let far = self.links.iter().filter_map(|link| link.connection.as_deref()).filter_map(|connection| {

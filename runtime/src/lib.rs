@@ -41,7 +41,7 @@ pub use comm::{
 pub use error::{Cause, Error, Result};
 pub use layer::{Call, Layer, Log};
 pub use rankwise_collectives::{
-    Fault, Kind,
+    Fault, Kind, Location,
     element::{Element, Raw, Signature},
     layout::Layout,
     op,

@@ -297,3 +297,29 @@ fn u6_channels_opened_in_any_order_keep_their_data_apart() {
         Ok(())
     });
 }
+
+#[test]
+fn floats_whose_sums_round_give_the_same_bits_from_every_algorithm_on_every_network() {
+    use rankwise_collectives::{Kind, algorithms};
+    for settings in [Settings::default(), link("6ms,500mbit"), link("10ms,100mbit,1%")] {
+        job_with(settings, 6, async |mut world| {
+            let (me, all) = (world.rank(), inputs(&mut Rng::with_seed(9), [6000; 6]));
+            let (sum, prefix) =
+                (pairwise(&all), all[..=me].iter().cloned().reduce(|sum, next| add(sum, &next)));
+            assert!(me < 5 || Some(&sum) != prefix.as_ref(), "the bracketing matters");
+            for kind in [Kind::Allreduce, Kind::Reduce, Kind::ReduceScatter, Kind::Scan] {
+                for algorithm in algorithms::of(kind) {
+                    world.force(kind, algorithm.name)?;
+                    let is_right = match kind {
+                        Kind::Allreduce => world.allreduce(&all[me], Sum).await? == sum,
+                        Kind::Reduce => world.reduce(4, &all[me], Sum).await?.is_none_or(|got| got == sum),
+                        Kind::Scan => Some(world.scan(&all[me], Sum).await?) == prefix,
+                        _ => world.reduce_scatter(&all[me], Sum).await? == sum[1000 * me..][..1000],
+                    };
+                    assert!(is_right, "{kind} {}", algorithm.name);
+                }
+            }
+            Ok(())
+        });
+    }
+}

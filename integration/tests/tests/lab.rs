@@ -96,3 +96,30 @@ fn a_job_starts_through_a_real_sshd() {
     );
     assert_sorts(hosts.launcher(&ssh, "examples/sort"), &[&real_text(1 << 20)]);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn the_map_has_the_sites_and_the_rate() {
+    for (network, site) in [("wan", "[0]"), ("lossy", "[0]"), ("sites", "[0, 1, 2]")] {
+        let output = finish(Lab::up(network, 5).run("scenario").arg("network")).success();
+        let rates =
+            output.strip_prefix(site).unwrap_or_else(|| panic!("{network}: {output}")).split_whitespace();
+        assert!(
+            rates.map(|rate| rate.parse().unwrap()).all(|rate: u32| (100..=220).contains(&rate)),
+            "{network}: {output}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn all_ranks_change_to_a_new_map_together_when_the_links_slow_down() {
+    let hosts = Lab::up("wan", 3);
+    let mut job = hosts.run("scenario");
+    let slow_down = std::thread::spawn(|| {
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        finish(Command::new("sh").args(["-c", "kill -USR1 $(ip netns pids lab-hub)"])).success();
+    });
+    finish(job.arg("slowdown")).success();
+    slow_down.join().unwrap();
+}

@@ -19,20 +19,35 @@ pub(crate) fn cost(load: &Load, map: &Map) -> f64 {
 }
 
 pub(crate) fn plan(plan: &mut Plan, task: &Task) {
-    let (me, leaders) = (plan.rank(), clusters::leaders(task, 0));
-    let (partials, home) = (Partials::collect(plan, task, &leaders), task.map.cluster_of(me));
+    let (me, leaders, clusters) = (plan.rank(), clusters::leaders(task, 0), task.map.clusters());
+    let home = task.map.cluster_of(me);
+    // Each run of consecutive ranks is summed by itself, so that the slow link starts on its share at once.
+    let runs = clusters
+        .iter()
+        .enumerate()
+        .flat_map(|(site, ranks)| ranks.chunk_by(|a, b| a + 1 == *b).map(move |run| (site, run)));
+    let collect = |(site, run): (usize, &'_ [usize])| {
+        let span = task.sent.span(run[0]..run[0] + run.len());
+        let partials = Partials::collect(
+            plan,
+            &Task { input: task.input.slice(span.clone()), ..task.clone() },
+            &leaders,
+        );
+        (site, run[0]..run[0] + run.len(), span, partials)
+    };
+    let sums: Vec<_> = runs.map(collect).collect();
     if me != leaders[home] {
         return plan.receive(leaders[home], task.output);
     }
-    for (other, members) in task.map.clusters().iter().enumerate().filter(|&(other, _)| other != home) {
-        members.iter().for_each(|&member| partials.send(plan, leaders[other], task.sent.part(member)));
+    for (site, _, span, partials) in sums.iter().filter(|sum| sum.0 != home) {
+        partials.send(plan, leaders[*site], 0..span.len());
     }
-    for &member in &task.map.clusters()[home] {
-        let part = task.sent.part(member);
-        let sum = if member == me { task.output } else { plan.scratch(part.len()) };
-        partials.fold(plan, task, part, sum);
-        if member != me {
-            plan.send(member, sum);
+    for (_, run, span, partials) in sums.into_iter().filter(|sum| sum.0 == home) {
+        let sum = plan.scratch(span.len());
+        partials.fold(plan, task, 0..span.len(), sum);
+        for (member, part) in run.map(|member| (member, task.sent.part(member))) {
+            let part = sum.slice(part.start - span.start..part.end - span.start);
+            if member == me { plan.copy(part, task.output) } else { plan.send(member, part) }
         }
     }
 }

@@ -17,6 +17,8 @@ async fn main() -> Result<()> {
         "no-shutdown" => return last_message(&world).await,
         "idle" => idle(&mut world).await?,
         "flood" => flood(&world).await?,
+        "network" => network(&mut world).await?,
+        "slowdown" => slowdown(&mut world).await?,
         "lines" => lines(&world),
         "fail" => fail(&mut world, &arguments[1]).await?,
         other => panic!("there is no scenario {other:?}"),
@@ -83,6 +85,33 @@ async fn flood(world: &Comm) -> Result<()> {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     println!("{} {}", began.elapsed().as_secs(), peak.trim().trim_end_matches(" kB"));
+    Ok(())
+}
+
+/// Prints each rank's site, and the slowest and the fastest link in Mbit/s.
+async fn network(world: &mut Comm) -> Result<()> {
+    let (network, site) = (world.network(), world.split_by_site()?.allgather(world.rank()).await?);
+    let rates = || network.iter().map(|location| (location.bandwidth * 8e-6) as usize);
+    if world.rank() == 0 {
+        println!("{site:?} {} {}", rates().min().unwrap(), rates().max().unwrap());
+    }
+    Ok(())
+}
+
+/// Reduces on two communicators until the map has followed a fall in every link's rate, and on.
+async fn slowdown(world: &mut Comm) -> Result<()> {
+    let (at_first, mut other, mut calls_since) = (world.network()[0].bandwidth, world.channel("other")?, 0);
+    while calls_since < 5 {
+        let sums = [
+            world.allreduce(vec![1u8; 1 << 20], Sum).start(),
+            other.allreduce(vec![1u8; 99_999], Sum).start(),
+        ];
+        for sum in sums {
+            assert!(sum.await?.iter().all(|&sum| usize::from(sum) == world.size()));
+        }
+        let followed = world.network().iter().all(|location| location.bandwidth < at_first / 3.0);
+        calls_since += usize::from(world.allreduce(followed, rankwise::op::And).await?);
+    }
     Ok(())
 }
 

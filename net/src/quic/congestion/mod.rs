@@ -42,7 +42,11 @@ pub struct PathState {
 
 /// Timers, delayed acknowledgements and schedulers alone hold packets up this long.
 const JITTER: Duration = Duration::from_millis(2);
-/// Data leaves this much faster than the known capacity, which is how more is discovered.
-const PACE_GAIN: f64 = 1.25;
-/// This many round trips' worth may be in flight. The excess keeps the bottleneck busy.
-const WINDOW_GAIN: f64 = 1.25;
+/// Until a queue shows, data leaves this much faster than the known capacity, to discover more.
+const PACE_GAIN: f64 = 1.125;
+/// This many round trips' worth may be in flight. The excess covers a queue on the way back.
+const WINDOW_GAIN: f64 = 1.5;
+
+fn pace_gain(queued: bool) -> f64 {
+    if queued { 1.0 } else { PACE_GAIN }
+}

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Feedback, JITTER, PACE_GAIN, PathState, WINDOW_GAIN, bucket::Bucket, feedback::Report, loss::RandomLoss,
+    Feedback, JITTER, PathState, WINDOW_GAIN, bucket::Bucket, feedback::Report, loss::RandomLoss, pace_gain,
 };
 
 /// What a path is taken to carry in a round trip until it has shown more.
@@ -27,10 +27,12 @@ const STALL: Duration = Duration::from_millis(10);
 const BASE_MEMORY: Duration = Duration::from_secs(10);
 const ANCHORS: usize = 6;
 
+/// A queue this many round trips long shows that the path is full.
+const QUEUED: f64 = 0.08;
 /// A queue this many round trips long is more than this path's own window makes.
-const CROWDED: f64 = 0.5;
+const CROWDED: f64 = 0.55;
 /// Beside others, the share is at most this, which leaves them half of a queue one round trip deep.
-const NEIGHBOURLY_SHARE: f64 = 0.75;
+const NEIGHBOURLY_SHARE: f64 = 0.65;
 /// What a share regains in a round trip beside a queue: about as much as Cubic.
 const SLOW_RECOVERY: f64 = 0.003;
 const FAST_RECOVERY: f64 = 0.02;
@@ -147,11 +149,16 @@ impl Pace {
 
     /// Bytes per second at which data leaves.
     fn rate(&self) -> f64 {
-        self.capacity * self.share * if self.starting { STARTING_GAIN } else { PACE_GAIN }
+        self.capacity * self.share * if self.starting { STARTING_GAIN } else { pace_gain(self.is_queued()) }
+    }
+
+    fn is_queued(&self) -> bool {
+        self.queue(self.latest) > QUEUED
     }
 
     fn window_time(&self) -> f64 {
-        WINDOW_GAIN * self.base.as_secs_f64() + self.slack().as_secs_f64()
+        // A starting flight arrives all at once, and must fit a queue of one round trip.
+        (if self.starting { 1.0 } else { WINDOW_GAIN }) * self.base.as_secs_f64() + self.slack().as_secs_f64()
     }
 
     /// The delay that is no sign of a queue. On a long path the window's excess covers a stall, and
@@ -181,7 +188,7 @@ impl Pace {
             self.sample(oldest, now, report.acked);
             self.round.acked += report.acked as f64;
             self.round.quickest = self.round.quickest.min(self.latest);
-            signal.queued = self.queue(self.latest) > 0.125;
+            signal.queued = self.is_queued();
             self.starting &= !signal.queued || self.acked < FIRST_FLIGHT as u64 / 4;
         }
         if self.queue(self.latest) < CROWDED && !(self.starting && report.lost as f64 > self.least_window) {
@@ -244,7 +251,7 @@ impl Pace {
             self.anchors.clear();
         } else if round.overflowed || loss > 0.05 {
             self.share = (self.share * if round.overflowed { 0.7 } else { 0.85 }).max(0.02);
-        } else if queue > 0.125 {
+        } else if queue > QUEUED {
             let most = if queue > CROWDED { NEIGHBOURLY_SHARE } else { 1.0 };
             (self.share, self.recovery) = ((self.share + SLOW_RECOVERY).min(most), FAST_RECOVERY);
             return false;
@@ -270,7 +277,7 @@ impl Pace {
         // Whoever shared the path in the last burst may be gone.
         if now > self.fed_at + 3 * (self.base + JITTER) && self.in_flight < self.least_window {
             self.share = self.share.midpoint(1.0);
-            self.round = Round::new(now);
+            (self.round, self.latest) = (Round::new(now), self.base);
         }
         self.bucket.spend(bytes);
         (self.in_flight, self.fed_at) = (self.in_flight + bytes as f64, now);

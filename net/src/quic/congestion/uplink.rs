@@ -5,13 +5,16 @@
 
 use std::{collections::VecDeque, time::Instant};
 
-use super::{JITTER, PACE_GAIN, bucket::Bucket, pace::Signal};
+use super::{JITTER, bucket::Bucket, pace::Signal, pace_gain};
 
 const LEAST_BURST: f64 = 6000.0;
 
 #[derive(Debug)]
 pub(crate) struct Uplink {
     capacity: f64,
+    /// What is left of it beside the other ranks of the site.
+    share: f64,
+    queued: bool,
     /// The sum of the paths' [loads](super::Pace::load).
     load: f64,
     bucket: Bucket,
@@ -25,6 +28,8 @@ impl Uplink {
     pub fn new(now: Instant) -> Self {
         Self {
             capacity: 1.0,
+            share: 1.0,
+            queued: false,
             load: 0.0,
             bucket: Bucket::new(now, LEAST_BURST),
             round: (now, 0, false),
@@ -34,12 +39,14 @@ impl Uplink {
 
     pub(in crate::quic) fn update(&mut self, now: Instant, signal: Signal) {
         self.capacity = if signal.collapsed { signal.capacity } else { self.capacity.max(signal.capacity) };
+        self.queued = if signal.acked > 0 { signal.queued } else { self.queued };
         let (began, acked, queued) = &mut self.round;
         (*acked, *queued) = (*acked + signal.acked, *queued || signal.queued);
         let length = now.saturating_duration_since(*began);
         if length > (2 * signal.round_trip).max(10 * JITTER) {
             if !*queued {
                 self.capacity = self.capacity.max(*acked as f64 / length.as_secs_f64());
+                self.share = (self.share * 1.5).min(1.0);
             }
             self.round = (now, 0, false);
         }
@@ -47,6 +54,15 @@ impl Uplink {
 
     pub fn assume(&mut self, capacity: f64) {
         self.capacity = self.capacity.max(capacity);
+    }
+
+    /// Starts from an equal share among this many senders, and takes more if no queue shows.
+    pub fn share_among(&mut self, senders: usize, now: Instant) {
+        (self.share, self.round) = (1.0 / senders as f64, (now, 0, false));
+    }
+
+    fn rate(&self) -> f64 {
+        self.capacity * self.share * pace_gain(self.queued)
     }
 
     pub(in crate::quic) fn shift_load(&mut self, change: f64) {
@@ -59,12 +75,12 @@ impl Uplink {
 
     /// Whether the next peer may have its turn, which may overdraw a little.
     pub fn is_open(&mut self, now: Instant) -> bool {
-        self.bucket.fill(now, PACE_GAIN * self.capacity, 2 * JITTER) > 0.0 && self.load < self.capacity
+        self.bucket.fill(now, self.rate(), 2 * JITTER) > 0.0 && self.load < self.capacity * self.share
     }
 
     /// When the next turn comes, unless that takes an acknowledgement.
     pub fn deadline(&self) -> Option<Instant> {
-        let waits = !self.turns.is_empty() && self.load < self.capacity;
-        waits.then(|| self.bucket.ready_at(0, PACE_GAIN * self.capacity))
+        let waits = !self.turns.is_empty() && self.load < self.capacity * self.share;
+        waits.then(|| self.bucket.ready_at(0, self.rate()))
     }
 }

@@ -40,6 +40,7 @@ pub(crate) struct Engine {
     workspace: Option<Box<Workspace>>,
     /// Known once the call has begun.
     map: Option<Arc<Map>>,
+    shares_link: bool,
 }
 
 impl Engine {
@@ -50,7 +51,7 @@ impl Engine {
         let workspace = Some(state.workspaces.pop().unwrap_or_default());
         drop(state);
         let (slot, waiter) = (Slot { call, space, task }, Waiter::new(task));
-        Self { forced: context.forced, context, slot, waiter, workspace, map: None }
+        Self { forced: context.forced, context, slot, waiter, workspace, map: None, shares_link: false }
     }
 
     /// Moves the call into a new engine, and leaves this one closed.
@@ -125,6 +126,10 @@ impl Engine {
             };
             if begins {
                 collective.begin(&mut port, context, call)?;
+                if let Some(senders) = collective.link_sharers(*rank) {
+                    self.shares_link = true;
+                    host.lock().node.peers.share_uplink(senders, Instant::now());
+                }
             }
             collective.turn(&mut port, context, call).map(|progress| match progress {
                 Progress::Done => Attempt::Done(collective.result()),
@@ -141,6 +146,9 @@ impl Engine {
         let Some(mut workspace) = self.workspace.take() else { return };
         let state = &mut *self.context.host.lock();
         self.waiter.release(state);
+        if self.shares_link {
+            state.node.peers.share_uplink(1, Instant::now());
+        }
         workspace.holdings.release(state);
         state.actor.close_call(self.slot.call, outcome);
         if state.workspaces.len() < KEPT_WORKSPACES {

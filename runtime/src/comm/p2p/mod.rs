@@ -8,7 +8,7 @@ mod streams;
 use std::{fmt, sync::Arc};
 
 pub use probe::Message;
-use rankwise_collectives::{Fault, element::Signature};
+use rankwise_collectives::{Fault, Location, element::Signature};
 pub use recv::Recv;
 pub use streams::{Incoming, Outgoing};
 
@@ -54,6 +54,20 @@ impl Mailbox {
     /// Those ranks.
     pub fn group(&self) -> Group {
         self.context.groups.local.clone()
+    }
+
+    /// Where each of those ranks is, and what its wide-area link can do, as last agreed. A job within
+    /// one site measures no bandwidth, and gives 0.
+    ///
+    /// ```
+    /// # rankwise::doctest(2, async |world| {
+    /// let network = world.network();
+    /// assert_eq!(network[0].site, network[1].site);
+    /// # Ok(()) });
+    /// ```
+    pub fn network(&self) -> Vec<Location> {
+        let atlas = self.context.host.lock().actor.atlas().clone();
+        self.context.groups.local.members().map(|peer| atlas.locations()[peer]).collect()
     }
 
     /// The name that errors call this communicator by.
