@@ -130,7 +130,8 @@ impl Collective {
         let (role, contract) = self.call.as_ref()?;
         let all_cross = matches!(contract.kind, Kind::Alltoall | Kind::Alltoallv | Kind::Alltoallw)
             && role.task.partners.is_none();
-        let map = Some(&role.task.map).filter(|map| all_cross && map.is_wide())?;
+        let map =
+            Some(&role.task.map).filter(|map| all_cross && map.fills_link(rank, role.task.input.len))?;
         Some(map.clusters()[map.cluster_of(rank)].len()).filter(|&ranks| ranks > 1)
     }
 

@@ -163,6 +163,13 @@ impl Map {
         2.0 * (self.crowd as f64).log2() * (latency + overhead) + bytes / bandwidth
     }
 
+    /// Whether `bytes` from every rank of this one's site would keep its link busy for a round trip.
+    pub(crate) fn fills_link(&self, rank: usize, bytes: usize) -> bool {
+        self.is_wide()
+            && (bytes * self.clusters[self.cluster_of[rank]].len()) as f64
+                > 2.0 * self.link.latency * self.link.bandwidth
+    }
+
     pub(crate) fn is_slow(&self, rank: usize) -> bool {
         self.least_bandwidth < self.link.bandwidth
             && self.locations[rank].bandwidth < SLOW * self.link.bandwidth

@@ -77,6 +77,8 @@ impl Link {
 pub(crate) struct Lane {
     link: Link,
     delay: Duration,
+    /// How long before it was pushed a packet may have been there.
+    backdating: Duration,
     random: fastrand::Rng,
     busy_until: Option<Instant>,
     packets: VecDeque<(Instant, Route, BytesMut)>,
@@ -87,14 +89,19 @@ impl Lane {
     /// before it exited still arrives.
     pub fn pair(link: Link, rank: usize) -> [Self; 2] {
         let random = fastrand::Rng::with_seed(link.seed ^ (rank as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        let lane = |link, delay| Self {
+        let lane = |link, delay, backdating| Self {
             link,
             delay,
+            backdating,
             random: random.clone(),
             busy_until: None,
             packets: VecDeque::new(),
         };
-        [lane(link, Duration::ZERO), lane(Link { loss: 0.0, ..link }, link.round_trip / 2)]
+        // A thread that waited for a core gets in a bunch what was spaced out on the way here.
+        [
+            lane(link, Duration::ZERO, Duration::ZERO),
+            lane(Link { loss: 0.0, ..link }, link.round_trip / 2, LEAST_QUEUE / 2),
+        ]
     }
 
     pub fn push_batch(&mut self, now: Instant, batch: Batch, datagrams: &[u8]) {
@@ -102,15 +109,16 @@ impl Lane {
     }
 
     fn push(&mut self, now: Instant, route: Route, packet: BytesMut) {
-        let start = self.busy_until.map_or(now, |busy| busy.max(now));
-        let overflows = start - now > self.link.round_trip.max(LEAST_QUEUE);
+        let earliest = now.checked_sub(self.backdating).unwrap_or(now);
+        let start = self.busy_until.map_or(now, |busy| busy.max(earliest));
+        let overflows = start.saturating_duration_since(now) > self.link.round_trip.max(LEAST_QUEUE);
         if packet.len() > MAX_PAYLOAD || self.random.f64() < self.link.loss || overflows {
             return;
         }
         let bits = 8.0 * (packet.len() + HEADERS) as f64;
         let end = start + Duration::try_from_secs_f64(bits / self.link.bits_per_second).unwrap_or_default();
         self.busy_until = Some(end);
-        self.packets.push_back((end + self.delay, route, packet));
+        self.packets.push_back((end.max(now) + self.delay, route, packet));
     }
 
     /// When the next packet comes out.

@@ -130,14 +130,9 @@ impl Peers {
         self.uplink.share_among(senders, now);
     }
 
-    /// What this member's own link looks like now, if it has far peers.
-    pub fn estimate(&self) -> Option<Estimate> {
-        let far = self.links.iter().filter_map(|link| link.connection.as_deref()).filter_map(|connection| {
-            Some(Estimate {
-                latency: connection.far_round_trip()?.as_secs_f64() / 2.0,
-                bandwidth: connection.state().capacity,
-            })
-        });
+    /// What this member's own link looks like now, if it has lately sent much to far peers.
+    pub fn estimate(&self, now: Instant) -> Option<Estimate> {
+        let far = self.links.iter().filter_map(|link| link.connection.as_deref()?.estimate(now));
         far.reduce(|a, b| Estimate {
             bandwidth: a.bandwidth.max(b.bandwidth),
             latency: a.latency.max(b.latency),
@@ -288,13 +283,12 @@ impl Peers {
     fn receive_from(&mut self, now: Instant, peer: usize, batch: Batch, datagrams: &mut BytesMut) {
         let (link, first) = (&mut self.links[peer], batch.stride.min(datagrams.len()));
         let (packet, mended) = if link.siding.is_empty() && repair::is_protected(&datagrams[..first]) {
-            link.decoder.take(datagrams.split_to(first))
+            let (packet, mended) = link.decoder.take(datagrams.split_to(first));
+            link.connection.iter_mut().for_each(|to| to.note_protected(packet.iter().len(), mended.len()));
+            (packet, mended)
         } else {
             (link.siding.take(datagrams, batch.stride), Vec::new())
         };
-        if let (Some(connection), 1..) = (&mut link.connection, mended.len()) {
-            connection.note_mended(mended.len());
-        }
         packet
             .into_iter()
             .chain(mended)

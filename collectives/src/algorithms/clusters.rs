@@ -54,8 +54,11 @@ impl Partials {
     pub fn collect(plan: &mut Plan, task: &Task, leaders: &[usize]) -> Self {
         let (me, mut sums) = (plan.rank(), Vec::new());
         for (cluster, (members, &leader)) in task.map.clusters().iter().zip(leaders).enumerate() {
-            let blocks =
-                if task.reorder { vec![members[0]..members[0] + 1] } else { task.map.blocks(cluster) };
+            let blocks = if task.reorder {
+                Vec::from_iter(members.first().map(|&first| first..first + 1))
+            } else {
+                task.map.blocks(cluster)
+            };
             for block in blocks {
                 let team = if task.reorder { members.clone() } else { block.clone().collect() };
                 let first = if team.contains(&leader) { leader } else { team[0] };

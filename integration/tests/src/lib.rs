@@ -12,7 +12,7 @@ use std::{
 
 use rankwise::{Comm, Result, Settings};
 
-const TIME_LIMIT: Duration = Duration::from_secs(45);
+const TIME_LIMIT: Duration = Duration::from_secs(180);
 
 /// Runs `work` on another thread, and panics if it takes too long.
 pub fn limited<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -52,7 +52,7 @@ pub(crate) struct Encoder {
     group: u8,
     packets: Vec<Vec<u8>>,
     /// When the open group got its first packet.
-    pub opened_at: Option<Instant>,
+    opened_at: Option<Instant>,
     /// Each group's parity datagrams, end to end, and the length of one.
     ready: VecDeque<(Vec<u8>, usize)>,
 }
@@ -69,6 +69,11 @@ impl Encoder {
             }
         }
         stride + DATA_HEADER
+    }
+
+    /// When the open group began, once it is long enough to be worth its own parity.
+    pub fn ripe_since(&self) -> Option<Instant> {
+        self.opened_at.filter(|_| self.packets.len() >= MOST_DATA / 3)
     }
 
     /// Makes the parity of the packets since the last group.

@@ -7,7 +7,7 @@ use std::{
 
 use quinn_proto::{ConnectionError, ConnectionHandle, Dir, Endpoint, StreamEvent, TransportConfig, VarInt};
 
-use super::{MAX_BATCH, Outbox, PathState, Uplink, config, congestion::Pace, inbox::Inbox};
+use super::{Estimate, MAX_BATCH, Outbox, PathState, Uplink, config, congestion::Pace, inbox::Inbox};
 use crate::{
     Ending, Event,
     io::{Batch, Route},
@@ -75,9 +75,11 @@ impl Connection {
         self.pace.state()
     }
 
-    /// The round trip of a path that leaves through the uplink.
-    pub fn far_round_trip(&self) -> Option<Duration> {
-        (self.takes_turns() && self.is_open()).then(|| self.pace.base())
+    /// What a far path that is in use shows of the uplink.
+    pub fn estimate(&self, now: Instant) -> Option<Estimate> {
+        let (bandwidth, latency) = (self.pace.capacity(), self.pace.base().as_secs_f64() / 2.0);
+        (self.takes_turns() && self.is_open() && self.pace.is_in_use(now))
+            .then_some(Estimate { bandwidth, latency })
     }
 
     pub fn assume(&mut self, capacity: f64, loss: f64) {
@@ -87,9 +89,10 @@ impl Connection {
         }
     }
 
-    /// Notes packets from the peer that parity has mended. The way there is likely to lose as many.
-    pub fn note_mended(&mut self, count: usize) {
-        self.pace.loss.record(0.0, count as f64 / 2.0);
+    /// Notes packets from the peer, and those that parity has mended. The way there is likely to lose
+    /// as many, which the peer's mending hides from this side.
+    pub fn note_protected(&mut self, arrived: usize, mended: usize) {
+        self.pace.loss.record(arrived as f64, mended as f64);
     }
 
     pub fn is_closed(&self) -> bool {
@@ -139,7 +142,7 @@ impl Connection {
         if self.round_trip() >= FAR {
             uplink.update(now, signal);
         }
-        self.book_load(uplink);
+        self.book_load(now, uplink);
         while let Some(event) = self.quic.poll() {
             if let Err(cause) = self.on_event(event, outbox, &mut handle) {
                 self.quic.close(now, 1u8.into(), cause.clone().into());
@@ -271,7 +274,7 @@ impl Connection {
 
     /// Parity that comes later than this saves too little of the round trip that a resend takes.
     fn parity_due(&self) -> Option<Instant> {
-        self.encoder.opened_at.map(|opened_at| opened_at + self.pace.base() / 3)
+        self.encoder.ripe_since().map(|opened_at| opened_at + self.pace.base() / 3)
     }
 
     fn spend(&mut self, now: Instant, bytes: usize, uplink: &mut Uplink) {
@@ -279,7 +282,7 @@ impl Connection {
         if self.takes_turns() {
             uplink.spend(bytes);
         }
-        self.book_load(uplink);
+        self.book_load(now, uplink);
     }
 
     fn is_open(&self) -> bool {
@@ -296,8 +299,8 @@ impl Connection {
         self.batch_payload().min(packets.max(1) * self.least_feed())
     }
 
-    fn book_load(&mut self, uplink: &mut Uplink) {
-        let load = if self.takes_turns() && self.is_open() { self.pace.load() } else { 0.0 };
+    fn book_load(&mut self, now: Instant, uplink: &mut Uplink) {
+        let load = if self.takes_turns() && self.is_open() { self.pace.load(now) } else { 0.0 };
         uplink.shift_load(load - std::mem::replace(&mut self.load, load));
     }
 }

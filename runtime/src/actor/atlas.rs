@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rankwise_collectives::Map;
+use rankwise_collectives::{Location, Map};
 use rankwise_net::{Estimate, Peers};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -19,7 +19,7 @@ use crate::comm::Group;
 
 /// Calls that may still begin under the old map while a change is agreed, so that none need wait.
 const GRACE_CALLS: u64 = 3;
-/// A link has changed once it is this many times faster or slower, longer or shorter.
+/// A link has changed once it is this many times faster, slower or longer.
 const CHANGE: f64 = 1.6;
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -97,9 +97,12 @@ impl Actor {
         {
             return;
         }
-        let Some(estimate) = peers.estimate() else { return };
-        let (reported, next) = self.atlas.reported.get_or_insert((estimate, now));
+        let Location { bandwidth, latency, .. } = self.atlas.current.locations()[self.me];
+        let (reported, next) = self.atlas.reported.get_or_insert((Estimate { bandwidth, latency }, now));
         *next = now + CHECK_EVERY;
+        let Some(mut estimate) = peers.estimate(now) else { return };
+        // The farthest peer may not be among those in use.
+        estimate.latency = estimate.latency.max(reported.latency);
         let ratios = [estimate.bandwidth / reported.bandwidth, estimate.latency / reported.latency];
         if self.leaving.is_none() && ratios.iter().any(|ratio| !(1.0 / CHANGE..CHANGE).contains(ratio)) {
             *reported = estimate;
@@ -150,8 +153,8 @@ impl Actor {
         else {
             return;
         };
-        if change.news.is_some() && change.own.is_none() {
-            change.own = Some(self.answer(version));
+        if let (Some(news), None) = (change.news, &change.own) {
+            change.own = Some(self.answer(version, news));
         }
         let mut unheard = (0..self.peers.len()).filter(|peer| !change.heard_from.contains(peer));
         let complete = unheard.all(|peer| self.check_speaking(peer).is_err());
@@ -173,13 +176,15 @@ impl Actor {
             let oldest_open =
                 self.open_calls.keys().filter(|space| space.comm == id).filter_map(|space| space.call).min();
             comm.maps.former.retain(|(_, until)| *until > oldest_open.unwrap_or(comm.called));
-            comm.maps.former.push((old.clone(), until));
+            if comm.maps.former.last().is_none_or(|&(_, last)| last < until) {
+                comm.maps.former.push((old.clone(), until));
+            }
         }
         self.tasks.wake_all();
         self.advance_changes();
     }
 
-    fn answer(&mut self, version: u32) -> FxHashMap<CommId, u64> {
+    fn answer(&mut self, version: u32, (rank, estimate): (usize, Estimate)) -> FxHashMap<CommId, u64> {
         let used = self.comms.iter().filter(|(_, comm)| comm.called > 0);
         let live = used.filter_map(|(&id, comm)| Some((id, comm.called + GRACE_CALLS, comm.group.as_ref()?)));
         let all: Vec<_> =
@@ -187,7 +192,9 @@ impl Actor {
         for &(comm, until, group) in &all {
             self.replies.extend(group.members().map(|peer| (peer, Frame::KeepsMap { version, comm, until })));
         }
-        self.replies.extend((0..self.peers.len()).map(|peer| (peer, Frame::ReadyForMap { version })));
+        // Each rank repeats the news, since rank 0 may be lost before all have it.
+        let frames = [Frame::NewMap { version, rank, estimate }, Frame::ReadyForMap { version }];
+        self.replies.extend((0..self.peers.len()).flat_map(|peer| frames.clone().map(|frame| (peer, frame))));
         all.into_iter().map(|(comm, until, _)| (comm, until)).collect()
     }
 }

@@ -155,7 +155,7 @@ impl Actor {
         let rank = self.me;
         match outcome {
             Some(Ok(())) => return,
-            Some(Err(_)) if self.comms[&comm].failure(number).is_some() => {}
+            _ if self.comms[&comm].failure(number).is_some() => {}
             Some(Err(Cause::Invalid(fault))) => {
                 self.abort(comm, number, false, Cause::Refused { rank, fault: fault.clone() })
             }

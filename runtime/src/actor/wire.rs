@@ -49,7 +49,7 @@ pub(super) enum Frame {
     Abort { comm: CommId, call: u64, onward: bool, cause: Box<Cause> },
     /// To rank 0: the sender's link is now like this.
     LinkChanged(Estimate),
-    /// From rank 0: the next map is the last with this change.
+    /// The next map is the last with this change.
     NewMap { version: u32, rank: usize, estimate: Estimate },
     /// The sender may use the map before `version` for the calls before `until`.
     KeepsMap { version: u32, comm: CommId, until: u64 },

@@ -27,6 +27,10 @@ impl Bucket {
         self.tokens -= bytes as f64;
     }
 
+    pub fn forgive_beyond(&mut self, debt: f64) {
+        self.tokens = self.tokens.max(-debt);
+    }
+
     /// When `bytes` may leave.
     pub fn ready_at(&self, bytes: usize, rate: f64) -> Instant {
         self.filled_at + Duration::from_secs_f64((bytes as f64 + 1.0 - self.tokens).max(0.0) / rate)

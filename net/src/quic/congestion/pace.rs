@@ -22,9 +22,10 @@ const RESEND_OVERDRAFT: u64 = 96 << 10;
 /// No busy scheduler explains a round trip this long.
 const BLOATED: Duration = Duration::from_millis(100);
 /// How long a thread may wait for a core while the program computes on all of them.
-const STALL: Duration = Duration::from_millis(10);
+const STALL: Duration = Duration::from_millis(14);
 /// A path that has not been as quick as its base for this long has become longer.
 const BASE_MEMORY: Duration = Duration::from_secs(10);
+const IN_USE: Duration = Duration::from_secs(3);
 const ANCHORS: usize = 6;
 
 /// A queue this many round trips long shows that the path is full.
@@ -64,6 +65,8 @@ pub(in crate::quic) struct Pace {
     least_window: f64,
     share: f64,
     recovery: f64,
+    /// Rounds in a row with a crowded queue. A stall makes only one.
+    crowded_rounds: u32,
     starting: bool,
     base: Duration,
     latest: Duration,
@@ -77,6 +80,10 @@ pub(in crate::quic) struct Pace {
     round: Round,
     cut_at: Instant,
     fed_at: Instant,
+    /// The last acknowledgement, or the start of the burst if that is later.
+    awaited_since: Instant,
+    /// The end of the last round that carried more than a few packets.
+    used_at: Option<Instant>,
 }
 
 /// What an update means for the uplink.
@@ -84,6 +91,7 @@ pub(in crate::quic) struct Pace {
 pub(crate) struct Signal {
     pub(super) acked: u64,
     pub(super) round_trip: Duration,
+    pub(super) slack: Duration,
     pub(super) queued: bool,
     pub(super) collapsed: bool,
     pub(super) capacity: f64,
@@ -100,6 +108,7 @@ impl Pace {
             least_window,
             share: 1.0,
             recovery: FAST_RECOVERY,
+            crowded_rounds: 0,
             starting: true,
             base: round_trip,
             latest: round_trip,
@@ -110,6 +119,8 @@ impl Pace {
             round: Round::new(now),
             cut_at: now,
             fed_at: now,
+            awaited_since: now,
+            used_at: None,
         }
     }
 
@@ -142,9 +153,15 @@ impl Pace {
         self.starting
     }
 
-    /// The rate that what is in flight stands for.
-    pub fn load(&self) -> f64 {
-        self.in_flight / self.window_time()
+    /// The rate that what is in flight stands for. A silent peer's data takes up no link.
+    pub fn load(&self, now: Instant) -> f64 {
+        let is_silent = now > self.awaited_since + 4 * (self.latest + self.slack());
+        if is_silent { 0.0 } else { self.in_flight / self.window_time() }
+    }
+
+    /// Whether it has lately carried enough for its capacity to be up to date.
+    pub fn is_in_use(&self, now: Instant) -> bool {
+        self.used_at.is_some_and(|used_at| now < used_at + IN_USE)
     }
 
     /// Bytes per second at which data leaves.
@@ -181,9 +198,11 @@ impl Pace {
     pub fn update(&mut self) -> Signal {
         let report = self.feedback.exchange(self.window() as u64 + RESEND_OVERDRAFT);
         self.in_flight = report.in_flight.map_or(self.in_flight, |bytes| bytes as f64);
-        let mut signal = Signal { acked: report.acked, round_trip: self.base, ..Signal::default() };
+        let mut signal =
+            Signal { acked: report.acked, round_trip: self.base, slack: self.slack(), ..Signal::default() };
         if let Report { sent: Some((oldest, newest)), acked_at: Some(now), .. } = report {
             self.latest = now.saturating_duration_since(newest);
+            self.awaited_since = now;
             self.follow_base(now, report.acked);
             self.sample(oldest, now, report.acked);
             self.round.acked += report.acked as f64;
@@ -191,7 +210,12 @@ impl Pace {
             signal.queued = self.is_queued();
             self.starting &= !signal.queued || self.acked < FIRST_FLIGHT as u64 / 4;
         }
-        if self.queue(self.latest) < CROWDED && !(self.starting && report.lost as f64 > self.least_window) {
+        let follows_cut =
+            report.lost_sent.is_some_and(|sent| sent < self.cut_at + 2 * self.base) && !self.starting;
+        if self.queue(self.latest) < CROWDED
+            && !follows_cut
+            && !(self.starting && report.lost as f64 > self.least_window)
+        {
             self.loss.record(report.packets.into(), (report.lost as f64 * 4.0 / self.least_window).ceil());
         }
         // What left before the last cut says nothing about the rate since.
@@ -205,7 +229,9 @@ impl Pace {
         {
             signal.collapsed = self.end_round(now);
         }
-        Signal { capacity: self.capacity, ..signal }
+        // An idle path's capacity may be long out of date.
+        let is_current = report.acked_at.is_some_and(|now| self.is_in_use(now)) || signal.collapsed;
+        Signal { capacity: if is_current { self.capacity } else { 0.0 }, ..signal }
     }
 
     fn follow_base(&mut self, now: Instant, acked: u64) {
@@ -241,6 +267,8 @@ impl Pace {
     fn end_round(&mut self, now: Instant) -> bool {
         let round = std::mem::replace(&mut self.round, Round::new(now));
         let (queue, sent) = (self.queue(round.quickest), round.acked + round.lost);
+        self.crowded_rounds = if queue > CROWDED { self.crowded_rounds + 1 } else { 0 };
+        self.used_at = if sent > 2.0 * self.least_window { Some(now) } else { self.used_at };
         // A few packets are no evidence, whatever share of a small flight they are.
         let loss = (round.lost - self.least_window).max(0.0) / sent;
         let collapsed =
@@ -249,10 +277,12 @@ impl Pace {
             let delivered = round.acked / (now - round.began).as_secs_f64();
             self.capacity = delivered.clamp(self.capacity / 4.0, self.capacity * 0.7).max(LEAST_CAPACITY);
             self.anchors.clear();
+            // Those losses were not random, though the first looked so.
+            self.loss = RandomLoss::default();
         } else if round.overflowed || loss > 0.05 {
             self.share = (self.share * if round.overflowed { 0.7 } else { 0.85 }).max(0.02);
         } else if queue > QUEUED {
-            let most = if queue > CROWDED { NEIGHBOURLY_SHARE } else { 1.0 };
+            let most = if self.crowded_rounds > 2 { NEIGHBOURLY_SHARE } else { 1.0 };
             (self.share, self.recovery) = ((self.share + SLOW_RECOVERY).min(most), FAST_RECOVERY);
             return false;
         } else {
@@ -266,7 +296,7 @@ impl Pace {
 
     /// How many bytes may go now.
     pub fn allowance(&mut self, now: Instant, frames: bool) -> usize {
-        let tokens = self.bucket.fill(now, self.rate(), JITTER.max(self.slack() / 2));
+        let tokens = self.bucket.fill(now, self.rate(), self.slack());
         (tokens.min(self.window() - self.in_flight) + if frames { FRAME_OVERDRAFT } else { 0.0 }) as usize
     }
 
@@ -278,6 +308,9 @@ impl Pace {
         if now > self.fed_at + 3 * (self.base + JITTER) && self.in_flight < self.least_window {
             self.share = self.share.midpoint(1.0);
             (self.round, self.latest) = (Round::new(now), self.base);
+        }
+        if self.in_flight < self.least_window {
+            self.awaited_since = now;
         }
         self.bucket.spend(bytes);
         (self.in_flight, self.fed_at) = (self.in_flight + bytes as f64, now);

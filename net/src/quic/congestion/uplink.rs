@@ -3,11 +3,18 @@
 //! It is taken to be as fast as the fastest of them, until they have together carried more without
 //! a queue.
 
-use std::{collections::VecDeque, time::Instant};
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 use super::{JITTER, bucket::Bucket, pace::Signal, pace_gain};
 
 const LEAST_BURST: f64 = 6000.0;
+/// In seconds.
+const LONGEST_DEBT: f64 = 0.02;
+/// Until a path has shown its own.
+const FIRST_CAPACITY: f64 = 100e3;
 
 #[derive(Debug)]
 pub(crate) struct Uplink {
@@ -15,6 +22,8 @@ pub(crate) struct Uplink {
     /// What is left of it beside the other ranks of the site.
     share: f64,
     queued: bool,
+    /// How late a turn may come without losing its place.
+    slack: Duration,
     /// The sum of the paths' [loads](super::Pace::load).
     load: f64,
     bucket: Bucket,
@@ -27,9 +36,10 @@ pub(crate) struct Uplink {
 impl Uplink {
     pub fn new(now: Instant) -> Self {
         Self {
-            capacity: 1.0,
+            capacity: FIRST_CAPACITY,
             share: 1.0,
             queued: false,
+            slack: JITTER,
             load: 0.0,
             bucket: Bucket::new(now, LEAST_BURST),
             round: (now, 0, false),
@@ -40,6 +50,7 @@ impl Uplink {
     pub(in crate::quic) fn update(&mut self, now: Instant, signal: Signal) {
         self.capacity = if signal.collapsed { signal.capacity } else { self.capacity.max(signal.capacity) };
         self.queued = if signal.acked > 0 { signal.queued } else { self.queued };
+        self.slack = signal.slack;
         let (began, acked, queued) = &mut self.round;
         (*acked, *queued) = (*acked + signal.acked, *queued || signal.queued);
         let length = now.saturating_duration_since(*began);
@@ -71,11 +82,14 @@ impl Uplink {
 
     pub(in crate::quic) fn spend(&mut self, bytes: usize) {
         self.bucket.spend(bytes);
+        // Frames spend without taking turns, and bulk that comes much later must not pay for them all.
+        self.bucket.forgive_beyond(LEAST_BURST + self.rate() * LONGEST_DEBT);
     }
 
     /// Whether the next peer may have its turn, which may overdraw a little.
     pub fn is_open(&mut self, now: Instant) -> bool {
-        self.bucket.fill(now, self.rate(), 2 * JITTER) > 0.0 && self.load < self.capacity * self.share
+        self.bucket.fill(now, self.rate(), self.slack.max(2 * JITTER)) > 0.0
+            && self.load < self.capacity * self.share
     }
 
     /// When the next turn comes, unless that takes an acknowledgement.
