@@ -3,7 +3,7 @@
 
 use std::{any::TypeId, marker::PhantomData, ops::Deref, ops::Range, ptr};
 
-use super::{Layout, walk::Runs};
+use super::{Layout, Node, Shape, walk::Runs};
 use crate::{
     Fault,
     element::{Element, Signature},
@@ -134,10 +134,15 @@ impl<'a> View<'a> {
     #[inline]
     pub fn contiguous(&self, range: Range<usize>) -> Option<&[u8]> {
         self.check(range.start, range.len());
-        // SAFETY: without a layout, the invariant covers these very bytes.
-        self.layout
-            .is_none()
-            .then(|| unsafe { &*ptr::slice_from_raw_parts(self.origin.add(range.start), range.len()) })
+        let start = match self.layout.as_ref().map(|layout| &*layout.0) {
+            None => range.start as isize,
+            Some(Node { shape: Shape::Run { .. }, packed, reach, .. }) if range.end <= *packed => {
+                reach.start + range.start as isize
+            }
+            Some(_) => return None,
+        };
+        // SAFETY: without a layout, or within one run of it, the invariant covers these very bytes.
+        Some(unsafe { &*ptr::slice_from_raw_parts(self.origin.offset(start), range.len()) })
     }
 
     /// Fills `into` with the packed bytes from `offset` on.

@@ -13,8 +13,10 @@ use crate::{
 
 /// The most that one step moves before the others get a turn.
 const TURN: usize = 128 << 10;
-/// Folds and packing copies work on pieces this long, which stay in the first-level cache.
+/// Folds work on pieces this long, which stay in the first-level cache.
 const PIECE: usize = 8 << 10;
+/// A longer `memcpy` uses an instruction that is ten times slower for some alignments on AMD's Zen 3.
+const COPY: usize = 2 << 10;
 /// A step moves no less than this, except at its end: about one packet.
 const GRAIN: usize = 1 << 10;
 /// Scratch space up to this size is kept for the next call, which saves its page faults.
@@ -164,7 +166,7 @@ impl<E: Exchange> Tools<'_, E> {
     }
 
     fn copy(&mut self, from: Place, into: Place, at: usize, len: usize) {
-        pieces(at, len, PIECE)
+        pieces(at, len, COPY)
             .for_each(|(start, len)| self.memory.copy(from, into, start, &mut self.stack[..len]));
     }
 

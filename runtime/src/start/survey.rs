@@ -49,7 +49,7 @@ pub(super) async fn survey(comm: &mut Comm, rank: &Rank, roster: &Roster, peers:
         (|site| best(&|reading| reading.from == site), |site| best(&|reading| reading.to == site));
     let total = |part: fn(&Reading) -> f64| readings.iter().map(part).sum::<f64>();
     let (home, loss) =
-        (locations[rank.me].site, total(|reading| reading.lost) / total(|reading| reading.packets).max(1.0));
+        (locations[rank.me].site, loss_rate(total(|reading| reading.lost), total(|reading| reading.packets)));
     for (peer, location) in locations.iter_mut().enumerate() {
         location.bandwidth = up(location.site).min(down(location.site));
         if location.site != home {
@@ -57,6 +57,11 @@ pub(super) async fn survey(comm: &mut Comm, rank: &Rank, roster: &Roster, peers:
         }
     }
     Ok(Map::new(locations))
+}
+
+/// Parity starts after a path's first losses and hides the rest, so any real loss counts as at least 1%.
+fn loss_rate(lost: f64, packets: f64) -> f64 {
+    if lost < 2.0 { 0.0 } else { (lost / packets).max(0.01) }
 }
 
 /// Finds each rank's host and site, named by their first ranks, and its latency.
