@@ -219,8 +219,7 @@ impl Connection {
         }
         self.was_fed |= fed > 0;
         self.spend(now, fed, uplink);
-        let waits =
-            (outbox.has_bulk() || outbox.waiting_frames() > 0) && self.pace.allowance(now, false) < least;
+        let waits = (outbox.has_bulk() || outbox.has_frames()) && self.pace.allowance(now, false) < least;
         self.resume = if waits { self.pace.ready_at(least) } else { None };
         // Enough to bridge the time that a sleeping writer takes to wake.
         outbox.backlog = ((self.pace.capacity() * 0.01) as usize).clamp(64 << 10, 512 << 10);

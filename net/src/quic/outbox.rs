@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::FRAME_HEADER;
 
 const FRAME_ARENA: usize = 4 << 10;
+const FULL_BLOCK: usize = 60 << 10;
 
 #[derive(Debug, Default)]
 struct Bulk {
@@ -22,6 +23,8 @@ struct Bulk {
 
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
+    /// Frames that wait: in full blocks, which never grow, and then in the block being filled.
+    full_blocks: VecDeque<Bytes>,
     frames: BytesMut,
     frame_stream: Option<StreamId>,
     bulks: FxHashMap<u64, Bulk>,
@@ -43,6 +46,10 @@ impl Outbox {
             return;
         }
         if self.frames.capacity() - self.frames.len() < FRAME_HEADER + len {
+            if self.frames.len() >= FULL_BLOCK {
+                self.full_blocks.push_back(Bytes::copy_from_slice(&self.frames));
+                self.frames.clear();
+            }
             self.frames.reserve(FRAME_ARENA.max(FRAME_HEADER + len));
         }
         self.frames.put_u16_le(len.try_into().expect("a frame is at most MAX_FRAME long"));
@@ -86,13 +93,13 @@ impl Outbox {
         !self.writable.is_empty()
     }
 
-    pub(super) fn waiting_frames(&self) -> usize {
-        self.frames.len()
+    pub(super) fn has_frames(&self) -> bool {
+        !(self.frames.is_empty() && self.full_blocks.is_empty())
     }
 
     /// Whether no more is known to be coming.
     pub(super) fn is_idle(&self) -> bool {
-        self.frames.is_empty() && self.bulks.is_empty()
+        !self.has_frames() && self.bulks.is_empty()
     }
 
     pub(super) fn has_bulk(&self) -> bool {
@@ -113,11 +120,17 @@ impl Outbox {
             self.frame_stream.map(|stream| quic.send_stream(stream).set_priority(1));
         }
         let Some(stream) = self.frame_stream else { return 0 };
-        let len = self.frames.len().min(most);
+        let next = match self.full_blocks.front_mut() {
+            Some(block) => block.split_to(block.len().min(most)),
+            None if self.frames.is_empty() => Bytes::new(),
+            None => self.frames.split_to(self.frames.len().min(most)).freeze(),
+        };
+        self.full_blocks.pop_front_if(|block| block.is_empty());
+        let len = next.len();
         if len > 0 {
-            write(quic, stream, self.frames.split_to(len).freeze());
+            write(quic, stream, next);
         }
-        if self.finishing && !self.finished && self.frames.is_empty() {
+        if self.finishing && !self.finished && !self.has_frames() {
             self.finished = quic.send_stream(stream).finish().is_ok();
         }
         len
