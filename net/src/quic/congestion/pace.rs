@@ -133,7 +133,7 @@ impl Pace {
     }
 
     pub fn state(&self) -> PathState {
-        let RandomLoss { packets, lost } = self.loss;
+        let RandomLoss { packets, lost, .. } = self.loss;
         PathState {
             capacity: self.capacity,
             is_measured: !self.starting,
@@ -204,6 +204,9 @@ impl Pace {
             self.latest = now.saturating_duration_since(newest);
             self.awaited_since = now;
             self.follow_base(now, report.acked);
+            // Without the slack for stalls, which can hide a full queue.
+            let is_crowded = self.latest > (self.base + JITTER).mul_f64(1.0 + CROWDED);
+            self.loss.note_queue(now, is_crowded.then_some(self.latest));
             self.sample(oldest, now, report.acked);
             self.round.acked += report.acked as f64;
             self.round.quickest = self.round.quickest.min(self.latest);
@@ -212,10 +215,7 @@ impl Pace {
         }
         let follows_cut =
             report.lost_sent.is_some_and(|sent| sent < self.cut_at + 2 * self.base) && !self.starting;
-        if self.queue(self.latest) < CROWDED
-            && !follows_cut
-            && !(self.starting && report.lost as f64 > self.least_window)
-        {
+        if !follows_cut && !(self.starting && report.lost as f64 > self.least_window) {
             self.loss.record(report.packets.into(), (report.lost as f64 * 4.0 / self.least_window).ceil());
         }
         // What left before the last cut says nothing about the rate since.
@@ -278,7 +278,7 @@ impl Pace {
             self.capacity = delivered.clamp(self.capacity / 4.0, self.capacity * 0.7).max(LEAST_CAPACITY);
             self.anchors.clear();
             // Those losses were not random, though the first looked so.
-            self.loss = RandomLoss::default();
+            self.loss.forget();
         } else if round.overflowed || loss > 0.05 {
             self.share = (self.share * if round.overflowed { 0.7 } else { 0.85 }).max(0.02);
         } else if queue > QUEUED {
