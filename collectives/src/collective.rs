@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use crate::{
     Contract, Exchange, Fault, Forced, Kind, Map, Partners, Progress, Split,
-    algorithms::Load,
+    algorithms::{Load, carrier},
     element::Signature,
     layout::{View, ViewMut},
     op::Operator,
@@ -197,10 +197,13 @@ impl Collective {
         context: Context<'_>,
         call: &mut Call<'_>,
     ) -> Result<bool, E::Error> {
-        let (role, _) = self.call.as_mut().expect("a call has begun");
+        let (role, contract) = self.call.as_mut().expect("a call has begun");
         let (task, sources) = (&role.task, role.task.partners.as_ref().map(|partners| &partners.sources));
         for index in self.lengths.len()..sources.map_or(context.ranks, Vec::len) {
-            let (from, tag) = sources.map_or((index, 0), |sources| (sources[index].rank, sources[index].tag));
+            let (from, tag) = match sources {
+                Some(sources) => (sources[index].rank, sources[index].tag),
+                None => carrier(contract.algorithm, &task.map, context.rank, index),
+            };
             let announced = match task.sent.parts() {
                 _ if from != context.rank || sources.is_some() => {
                     exchange.peek(from, tag)?.map(|a| (a.len, a.signature))

@@ -154,7 +154,12 @@ impl Map {
 
     /// The same, where a slow rank moves only `spared` bytes.
     pub(crate) fn time_sparing(&self, hops: f64, messages: f64, bytes: f64, spared: f64) -> f64 {
-        self.time(hops, messages, spared.max(bytes * self.least_bandwidth / self.link.bandwidth))
+        self.time(hops, messages, self.sparing(bytes, spared))
+    }
+
+    /// What keeps the slowest link busy as long as `bytes` on the usual one, or `spared` on itself.
+    pub(crate) fn sparing(&self, bytes: f64, spared: f64) -> f64 {
+        spared.max(bytes * self.least_bandwidth / self.link.bandwidth)
     }
 
     /// The time for ranks in one cluster to pass `bytes` to its leader and back, as the rest goes on.

@@ -213,7 +213,7 @@ fn simulate(kind: Kind, bytes: usize, map: &Map, forced: Forced) -> Outcome {
     let input = |rank| match kind {
         Kind::Barrier => 0,
         Kind::Broadcast | Kind::Scatter if rank > 0 => 0,
-        Kind::Gather | Kind::Allgather => bytes / ranks,
+        Kind::Gather | Kind::Allgather | Kind::Allgatherv => bytes / ranks,
         _ => bytes,
     };
     let buffers =
@@ -277,7 +277,8 @@ fn large_data_crosses_between_two_sites_once() {
     let (even, scattered) = (wan([0, 0, 1, 1]), wan([0, 1, 1, 0, 1, 1]));
     let cases = [Kind::Broadcast, Kind::Reduce, Kind::Allreduce, Kind::Scan].map(|kind| (kind, &even, 1.0));
     let halves = [Kind::Allgather, Kind::ReduceScatter].map(|kind| (kind, &even, 0.5));
-    let uneven = [(Kind::Broadcast, &scattered, 1.0), (Kind::Allgather, &scattered, 4.0 / 6.0)];
+    let gathers = [Kind::Allgather, Kind::Allgatherv].map(|kind| (kind, &scattered, 4.0 / 6.0));
+    let uneven = gathers.into_iter().chain([(Kind::Broadcast, &scattered, 1.0)]);
     for (kind, map, share) in cases.into_iter().chain(halves).chain(uneven) {
         let (seconds, limit) = (seconds(kind, BYTES, map), 0.02 + share * BYTES as f64 / 24e6);
         assert!(seconds < 1.03 * limit, "{kind} takes {seconds} s, against {limit} s");
@@ -286,12 +287,14 @@ fn large_data_crosses_between_two_sites_once() {
 
 #[test]
 #[ntest::timeout(60_000)]
-fn a_slow_host_moves_the_data_only_once_each_way() {
-    let mut locations = wan(0..5).locations().to_vec();
-    locations[2].bandwidth = 4e6;
-    for kind in [Kind::Broadcast, Kind::Reduce, Kind::Allreduce] {
-        let seconds = seconds(kind, 4_000_000, &Map::new(locations.clone()));
-        assert!(seconds < 1.07, "{kind} takes {seconds} s");
+fn a_slow_host_or_site_moves_the_data_only_once_each_way() {
+    for per_site in [1, 2] {
+        let mut locations = wan((0..5 * per_site).map(|rank| rank / per_site)).locations().to_vec();
+        locations.iter_mut().filter(|at| at.site == 2).for_each(|at| at.bandwidth = 4e6);
+        for kind in [Kind::Broadcast, Kind::Reduce, Kind::Allreduce] {
+            let seconds = seconds(kind, 4_000_000, &Map::new(locations.clone()));
+            assert!(seconds < 1.07, "{kind} with {per_site} to a site takes {seconds} s");
+        }
     }
 }
 

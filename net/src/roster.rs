@@ -47,6 +47,16 @@ impl Roster {
     pub fn new(members: Vec<Member>) -> Result<Self, Error> {
         Ok(Self { members, probe_key: random_secret()? })
     }
+
+    /// For each member, the first one on its host.
+    pub fn hosts(&self) -> Vec<usize> {
+        let mut firsts = rustc_hash::FxHashMap::default();
+        self.members
+            .iter()
+            .enumerate()
+            .map(|(peer, member)| *firsts.entry(member.host).or_insert(peer))
+            .collect()
+    }
 }
 
 impl fmt::Debug for Roster {

@@ -49,6 +49,7 @@ pub(crate) const NAMES: &[&str] = &[
     "doubling",
     "sites",
     "site_slices",
+    "relayed",
 ];
 
 impl Algorithm {
@@ -160,6 +161,12 @@ impl Task {
         Split::listed((0..ranks).map(|rank| if owns(&rank) { lens.next().unwrap_or(0) } else { 0 }))
     }
 
+    /// The input, cut into a slice for each of these leaders of sites.
+    fn site_slices(&self, leaders: &[usize]) -> Split {
+        let map = Arc::new(self.map.subset(leaders.iter().copied()));
+        Self { map, ..self.clone() }.owned_slices(self.input.len, None)
+    }
+
     fn partners(&self) -> &Partners {
         self.partners.as_deref().expect("only calls with partners get their algorithms")
     }
@@ -213,6 +220,12 @@ pub fn of(kind: Kind) -> &'static [Algorithm] {
         Kind::Construct | Kind::Custom => &[],
         _ => partners::ANY,
     }
+}
+
+/// Where algorithm `id` gives `me` the part of `from`: the sender, and the number of its message.
+pub(crate) fn carrier(id: Option<u8>, map: &Map, me: usize, from: usize) -> (usize, u32) {
+    let is_relayed = id.is_some_and(|id| NAMES[usize::from(id)] == "relayed");
+    if is_relayed { allgather::relayed::carrier(map, me, from) } else { (from, 0) }
 }
 
 /// The algorithms for an operation on an intercommunicator.

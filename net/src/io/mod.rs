@@ -2,10 +2,12 @@
 
 mod machine;
 mod readiness;
+mod scheduling;
 mod socket;
 
 pub(crate) use machine::{host, machine};
 pub use readiness::Readiness;
+pub use scheduling::prefer_short_turns;
 pub use socket::{Reach, Socket};
 
 use std::net::{IpAddr, SocketAddr};

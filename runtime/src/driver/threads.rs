@@ -2,6 +2,7 @@
 
 use std::{io, num::NonZero, sync::OnceLock, thread::available_parallelism};
 
+use rankwise_net::io::prefer_short_turns;
 use tokio::runtime::{Builder, Runtime};
 
 pub(crate) struct Threads {
@@ -17,7 +18,9 @@ pub(crate) fn cores() -> usize {
 }
 
 fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
-    Builder::new_multi_thread().worker_threads(threads.min(cores())).thread_name(name).enable_all().build()
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(threads.min(cores())).thread_name(name).on_thread_start(prefer_short_turns);
+    builder.enable_all().build()
 }
 
 impl Threads {

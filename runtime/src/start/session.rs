@@ -32,8 +32,7 @@ impl Session {
     pub async fn open_world(self: &Arc<Self>, roster: &Roster, forced: Forced) -> Result<Comm> {
         let ranks = roster.members.len();
         let me = self.rank.me;
-        let peers: Vec<_> =
-            (1..if ranks <= SMALL_JOB { ranks } else { 2 }).map(|step| (me + step) % ranks).collect();
+        let peers = first_peers(me, &roster.hosts());
         let all_ready = |state: &mut State| {
             peers.iter().for_each(|&peer| state.node.peers.connect(peer));
             let ready = peers.iter().try_fold(true, |all, &peer| Ok(state.actor.is_ready(peer)? && all));
@@ -86,10 +85,35 @@ impl Session {
     }
 }
 
+/// The peers that a rank connects to at the start, whose round trips show the sites. In a large job they
+/// are the next rank and, for a host's first rank, the first ranks of the next hosts.
+fn first_peers(me: usize, hosts: &[usize]) -> Vec<usize> {
+    let others = (1..hosts.len()).map(|step| (me + step) % hosts.len());
+    let is_wanted = |&peer: &usize| {
+        hosts.len() <= SMALL_JOB || peer == (me + 1) % hosts.len() || (hosts[me], hosts[peer]) == (me, peer)
+    };
+    others.filter(is_wanted).take(SMALL_JOB).collect()
+}
+
 impl Drop for Session {
     fn drop(&mut self) {
         if !self.rank.lock().is_stopped() {
             self.leave(std::thread::panicking().then_some("it panicked"));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ntest::timeout(60_000)]
+    fn a_large_job_times_the_paths_between_its_hosts() {
+        let hosts: Vec<_> = (0..48).map(|rank| rank / 12 * 12).collect();
+        assert_eq!(first_peers(12, &hosts), [13, 24, 36, 0]);
+        assert_eq!(first_peers(13, &hosts), [14]);
+        assert_eq!(first_peers(2, &[0; 4]), [3, 0, 1]);
+        assert_eq!(first_peers(0, &Vec::from_iter(0..500)).len(), SMALL_JOB);
     }
 }

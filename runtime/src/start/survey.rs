@@ -71,13 +71,7 @@ async fn locate(comm: &mut Comm, rank: &Rank, roster: &Roster, peers: &[usize]) 
     let near: Vec<_> = times.iter().filter(|(time, _)| *time < SITE).map(|&(_, peer)| peer).collect();
     let latency = times.iter().map(|(time, _)| time.as_secs_f64() / 2.0).fold(0.0, f64::max);
     let all = comm.allgather(Serde((near, latency))).await?;
-    let mut firsts = rustc_hash::FxHashMap::default();
-    let hosts: Vec<_> = roster
-        .members
-        .iter()
-        .enumerate()
-        .map(|(peer, member)| *firsts.entry(member.host).or_insert(peer))
-        .collect();
+    let hosts = roster.hosts();
     // An emulated link puts ranks far apart even on one host.
     let mut sites = if rank.is_emulated { (0..all.len()).collect() } else { hosts.clone() };
     for (from, to) in
@@ -89,9 +83,14 @@ async fn locate(comm: &mut Comm, rank: &Rank, roster: &Roster, peers: &[usize]) 
         }
     }
     let host = |peer: usize| if sites[hosts[peer]] == sites[peer] { hosts[peer] } else { sites[peer] };
-    Ok((0..all.len())
-        .map(|peer| Location { host: host(peer), site: sites[peer], bandwidth: 0.0, latency: all[peer].1 })
-        .collect())
+    // In a large job, most ranks have timed no far path themselves.
+    let mut latencies = vec![0.0f64; all.len()];
+    for (&site, (_, latency)) in sites.iter().zip(&all) {
+        latencies[site] = latencies[site].max(*latency);
+    }
+    let locate =
+        |(peer, &site)| Location { host: host(peer), site, bandwidth: 0.0, latency: latencies[site] };
+    Ok(sites.iter().enumerate().map(locate).collect())
 }
 
 /// Has each leader measure the path to the one `shift` places on, and gives all readings.

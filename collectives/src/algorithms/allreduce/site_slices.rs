@@ -15,15 +15,15 @@ pub(crate) fn cost(load: &Load, map: &Map) -> f64 {
     let Some(sites) = map.shared_links() else { return UNFIT };
     let partials = map.most_partials(load.reorder);
     let others = load.n - load.n / sites;
-    map.time_on_link(2.0, (partials + 1.0) * (sites - 1.0), (partials + 1.0) * others)
-        + map.time_within(2.0 * load.n)
+    let bytes = map.sparing((partials + 1.0) * others, partials * load.n);
+    map.time_on_link(2.0, (partials + 1.0) * (sites - 1.0), bytes) + map.time_within(2.0 * load.n)
 }
 
 pub(crate) fn plan(plan: &mut Plan, task: &Task) {
     let (me, leaders) = (plan.rank(), clusters::leaders(task, 0));
     let partials = Partials::collect(plan, task, &leaders);
     if let Some(home) = leaders.iter().position(|&leader| leader == me) {
-        let slices = task.slices(leaders.len());
+        let slices = task.site_slices(&leaders);
         let mine = task.output.slice(slices.part(home));
         (0..leaders.len())
             .filter(|&other| other != home)

@@ -21,7 +21,7 @@ pub(crate) fn plan(plan: &mut Plan, task: &Task) {
     let (me, mut owners) = (plan.rank(), clusters::leaders(task, task.root));
     let partials = Partials::collect(plan, task, &owners);
     owners.retain(|&leader| leader != task.root);
-    let slices = task.slices(owners.len());
+    let slices = task.site_slices(&owners);
     let each = || owners.iter().enumerate().map(|(index, &owner)| (owner, slices.part(index)));
     each().filter(|(owner, _)| *owner != me).for_each(|(owner, slice)| partials.send(plan, owner, slice));
     for (owner, slice) in each() {

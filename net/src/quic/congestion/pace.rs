@@ -14,6 +14,8 @@ const FIRST_FLIGHT: f64 = 64e3;
 /// Until a queue shows, each flight leaves this much faster than the known capacity. The window
 /// keeps it short, and its acknowledgements show how fast the path could take it.
 const STARTING_GAIN: f64 = 8.0;
+/// A short path's window has room for stalls. Left full, it would hold up the peer's acknowledgements.
+const DRAINING_GAIN: f64 = 0.9;
 const LEAST_CAPACITY: f64 = 10e3;
 /// Frames may exceed the window and the pace by this much, so that bulk does not hold them up.
 const FRAME_OVERDRAFT: f64 = 20e3;
@@ -61,6 +63,8 @@ pub(in crate::quic) struct Pace {
     pub loss: RandomLoss,
     /// Bytes per second that the path has been seen to carry.
     capacity: f64,
+    /// What acknowledgements alone have shown, once a first flight has put the guess to the test.
+    shown: Option<f64>,
     /// A few datagrams, which may always be in flight.
     least_window: f64,
     share: f64,
@@ -97,6 +101,12 @@ pub(crate) struct Signal {
     pub(super) capacity: f64,
 }
 
+/// The delay that is no sign of a queue. On a long path the window's excess covers a stall, and on a
+/// local one the rate is so high that it would overflow a socket's buffer.
+fn slack(base: Duration) -> Duration {
+    if base < JITTER / 2 { JITTER } else { STALL.saturating_sub(base / 4).max(JITTER) }
+}
+
 impl Pace {
     pub fn new(now: Instant, round_trip: Duration, datagram: u16) -> Self {
         let least_window = 4.0 * f64::from(datagram);
@@ -104,7 +114,8 @@ impl Pace {
             feedback: Feedback::default(),
             loss: RandomLoss::default(),
             quiet: (now, Duration::MAX),
-            capacity: FIRST_FLIGHT / (round_trip + JITTER).as_secs_f64(),
+            capacity: FIRST_FLIGHT / (round_trip + slack(round_trip)).as_secs_f64(),
+            shown: None,
             least_window,
             share: 1.0,
             recovery: FAST_RECOVERY,
@@ -166,7 +177,18 @@ impl Pace {
 
     /// Bytes per second at which data leaves.
     fn rate(&self) -> f64 {
-        self.capacity * self.share * if self.starting { STARTING_GAIN } else { pace_gain(self.is_queued()) }
+        let gain = match self.starting {
+            true => STARTING_GAIN,
+            false if self.is_short() && self.latest > self.base + self.slack() * 2 / 3 => DRAINING_GAIN,
+            false if self.is_short() => pace_gain(self.latest > self.base + self.slack() / 3),
+            false => pace_gain(self.is_queued()),
+        };
+        self.capacity * self.share * gain
+    }
+
+    /// Whether it leaves the local network, but a stall outlasts its round trip.
+    fn is_short(&self) -> bool {
+        (JITTER / 2..STALL).contains(&self.base)
     }
 
     fn is_queued(&self) -> bool {
@@ -178,10 +200,14 @@ impl Pace {
         (if self.starting { 1.0 } else { WINDOW_GAIN }) * self.base.as_secs_f64() + self.slack().as_secs_f64()
     }
 
-    /// The delay that is no sign of a queue. On a long path the window's excess covers a stall, and
-    /// on a local one the rate is so high that it would overflow a socket's buffer.
     fn slack(&self) -> Duration {
-        if self.base < JITTER / 2 { JITTER } else { STALL.saturating_sub(self.base / 4).max(JITTER) }
+        slack(self.base)
+    }
+
+    fn end_starting(&mut self) {
+        if std::mem::take(&mut self.starting) {
+            self.capacity = self.shown.map_or(self.capacity, |shown| shown.max(self.capacity / 4.0));
+        }
     }
 
     fn window(&self) -> f64 {
@@ -211,7 +237,9 @@ impl Pace {
             self.round.acked += report.acked as f64;
             self.round.quickest = self.round.quickest.min(self.latest);
             signal.queued = self.is_queued();
-            self.starting &= !signal.queued || self.acked < FIRST_FLIGHT as u64 / 4;
+            if signal.queued && self.acked >= FIRST_FLIGHT as u64 / 4 {
+                self.end_starting();
+            }
         }
         let follows_cut =
             report.lost_sent.is_some_and(|sent| sent < self.cut_at + 2 * self.base) && !self.starting;
@@ -249,7 +277,8 @@ impl Pace {
     /// All that was sent since an anchor has crossed the bottleneck in the time since, less one round
     /// trip. That bounds the capacity from below, however acknowledgements bunch up.
     fn sample(&mut self, oldest: Instant, now: Instant, acked: u64) {
-        let least_span = JITTER.max(self.base / 8);
+        // The base is known only to within the timers' jitter, which a short span would magnify.
+        let least_span = JITTER.max(self.base / 8).max(self.slack() / 2);
         if self.anchors.back().is_none_or(|&(sent, _)| oldest >= sent + least_span) {
             if self.anchors.len() == ANCHORS {
                 self.anchors.pop_front();
@@ -257,9 +286,11 @@ impl Pace {
             self.anchors.push_back((oldest, self.acked));
         }
         self.acked += acked;
+        let doubt = if self.is_short() { JITTER / 2 } else { Duration::ZERO };
         for &(sent, before) in &self.anchors {
-            let span = now.saturating_duration_since(sent + self.base).max(least_span);
-            self.capacity = self.capacity.max((self.acked - before) as f64 / span.as_secs_f64());
+            let span = (now + doubt).saturating_duration_since(sent + self.base).max(least_span);
+            let rate = (self.acked - before) as f64 / span.as_secs_f64();
+            (self.capacity, self.shown) = (self.capacity.max(rate), self.shown.map(|shown| shown.max(rate)));
         }
     }
 
@@ -290,7 +321,9 @@ impl Pace {
                 ((self.share + self.recovery).min(1.0), (self.recovery * 2.0).min(1.0));
             return false;
         }
-        (self.starting, self.cut_at, self.recovery) = (false, now, FAST_RECOVERY);
+        self.starting &= !collapsed;
+        self.end_starting();
+        (self.cut_at, self.recovery) = (now, FAST_RECOVERY);
         collapsed
     }
 
@@ -314,6 +347,9 @@ impl Pace {
         }
         self.bucket.spend(bytes);
         (self.in_flight, self.fed_at) = (self.in_flight + bytes as f64, now);
+        if self.in_flight > 0.75 * FIRST_FLIGHT {
+            self.shown.get_or_insert(0.0);
+        }
     }
 
     /// When `bytes` may go, unless that takes an acknowledgement.
