@@ -136,6 +136,11 @@ impl Map {
         self.link != Cost::LOCAL
     }
 
+    /// The number of sites.
+    pub fn sites(&self) -> usize {
+        if self.is_wide() { self.clusters.len() } else { 1 }
+    }
+
     /// Where each rank is.
     pub fn locations(&self) -> &[Location] {
         &self.locations

@@ -301,20 +301,24 @@ fn a_slow_host_or_site_moves_the_data_only_once_each_way() {
 #[test]
 #[ntest::timeout(300_000)]
 fn time_and_messages_grow_no_faster_than_the_cost_up_to_4096_ranks() {
-    for kind in with_equal_counts() {
+    // Across sites some operations send p * p messages, which is too many to simulate for 4096 ranks.
+    let sites = |ranks| wan((0..ranks).map(|rank| 8 * rank / ranks));
+    let maps = [[64, 4096].map(Map::local), [64, 512].map(sites)];
+    for (kind, maps) in with_equal_counts().flat_map(|kind| maps.iter().map(move |maps| (kind, maps))) {
         let has_parts = !matches!(
             kind,
             Kind::Barrier | Kind::Broadcast | Kind::Reduce | Kind::Allreduce | Kind::Scan | Kind::Exscan
         );
-        let [small, large] = [64usize, 4096].map(|ranks| {
-            let (map, p, bytes) = (Map::local(ranks), ranks as f64, if has_parts { ranks } else { 1 });
+        let [small, large] = maps.each_ref().map(|map| {
+            let ranks = map.locations().len();
+            let (p, bytes) = (ranks as f64, if has_parts { ranks } else { 1 });
             let load =
                 Load { p, n: bytes as f64, part: bytes as f64 / p, sized: true, equal: true, reorder: false };
             let cost =
-                algorithms::of(kind).iter().map(|known| (known.cost)(&load, &map)).fold(f64::MAX, f64::min);
-            let Outcome { seconds, messages, .. } = simulate(kind, bytes, &map, Forced::default());
+                algorithms::of(kind).iter().map(|known| (known.cost)(&load, map)).fold(f64::MAX, f64::min);
+            let Outcome { seconds, messages, .. } = simulate(kind, bytes, map, Forced::default());
             assert!(
-                messages <= 2 * ranks.ilog2() as usize,
+                map.is_wide() || messages <= 2 * ranks.ilog2() as usize,
                 "{kind}: {messages} messages on one of {ranks} ranks"
             );
             seconds / cost

@@ -27,7 +27,7 @@ pub use event::{Ending, Event};
 pub use identity::Identity;
 pub use node::Node;
 pub use peers::{MAX_FRAME, Peers};
-pub use quic::{Estimate, PathState};
+pub use quic::{Assumption, Estimate, PathState};
 pub use rendezvous::{Coordinator, join};
 pub use roster::{Member, Roster};
 pub use ticket::Ticket;

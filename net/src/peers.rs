@@ -17,12 +17,13 @@ use crate::{
     local::Local,
     path::{Path, Paths, is_probe, repair, train::Siding},
     pool::{BLOCK, Pool},
-    quic::{Connection, Estimate, Outbox, PathState, Uplink, config},
+    quic::{Assumption, Connection, Estimate, Outbox, PathState, Uplink, config},
     tls::{SERVER_NAME, Tls},
 };
 
 /// The length of the longest frame.
 pub const MAX_FRAME: usize = u16::MAX as usize;
+const FRAME_PAYLOAD: usize = 16 << 10;
 
 #[derive(Default)]
 struct Link {
@@ -30,8 +31,7 @@ struct Link {
     outbox: Outbox,
     siding: Siding,
     decoder: repair::Decoder,
-    /// The capacity and the loss that its connection is to start from.
-    assumed: Option<(f64, f64)>,
+    assumed: Option<Assumption>,
     wanted: bool,
     ended: bool,
     has_news: bool,
@@ -41,7 +41,7 @@ struct Link {
 
 impl Link {
     fn attach(&mut self, mut connection: Connection) {
-        self.assumed.inspect(|&(capacity, loss)| connection.assume(capacity, loss));
+        self.assumed.inspect(|&assumption| connection.assume(assumption));
         self.connection = Some(Box::new(connection));
     }
 }
@@ -118,11 +118,11 @@ impl Peers {
         self.links[peer].connection.as_deref().map(Connection::state)
     }
 
-    /// Has a far path start from this many bytes per second and this share of random loss.
-    pub fn assume(&mut self, peer: usize, capacity: f64, loss: f64) {
-        self.uplink.assume(capacity);
-        self.links[peer].assumed = Some((capacity, loss));
-        self.links[peer].connection.iter_mut().for_each(|connection| connection.assume(capacity, loss));
+    /// Has a far path start from what was measured elsewhere.
+    pub fn assume(&mut self, peer: usize, assumption: Assumption) {
+        self.uplink.assume(assumption.capacity);
+        self.links[peer].assumed = Some(assumption);
+        self.links[peer].connection.iter_mut().for_each(|connection| connection.assume(assumption));
     }
 
     /// Notes that from now on this many members send through this one's uplink.
@@ -130,13 +130,16 @@ impl Peers {
         self.uplink.share_among(senders, now);
     }
 
-    /// What this member's own link looks like now, if it has lately sent much to far peers.
-    pub fn estimate(&self, now: Instant) -> Option<Estimate> {
-        let far = self.links.iter().filter_map(|link| link.connection.as_deref()?.estimate(now));
-        far.reduce(|a, b| Estimate {
-            bandwidth: a.bandwidth.max(b.bandwidth),
-            latency: a.latency.max(b.latency),
-        })
+    /// What this member's own link looks like now. The bandwidth is 0 unless it has lately sent much to
+    /// at least `witnesses` far peers.
+    pub fn estimate(&self, now: Instant, witnesses: usize) -> Estimate {
+        let far = || self.links.iter().filter_map(|link| link.connection.as_deref()?.estimate(now));
+        let is_known = far().filter(|path| path.bandwidth > 0.0).count() >= witnesses;
+        let fastest = far().map(|path| path.bandwidth).fold(0.0, f64::max);
+        Estimate {
+            bandwidth: if is_known { fastest.min(self.uplink.ceiling()) } else { 0.0 },
+            latency: far().map(|path| path.latency).fold(0.0, f64::max),
+        }
     }
 
     /// The shortest time to any peer and back.
@@ -151,6 +154,15 @@ impl Peers {
         } else if let Some(outbox) = self.outbox(peer) {
             outbox.push_frame(len, fill);
         }
+    }
+
+    /// The longest payload that is better sent in a frame, which is handed on only once it is whole.
+    pub fn frame_payload(&self, peer: usize) -> usize {
+        self.links[peer]
+            .connection
+            .as_deref()
+            .map_or(usize::MAX, Connection::frame_payload)
+            .min(FRAME_PAYLOAD)
     }
 
     /// How many bytes a bulk stream takes now. After a zero comes [`Event::Writable`].

@@ -188,7 +188,7 @@ impl Task {
 }
 
 /// A pipeline fills one such segment at each stage before the next stage starts.
-const SEGMENT: f64 = 8192.0;
+const SEGMENT: f64 = 3000.0;
 
 const UNFIT: f64 = f64::INFINITY;
 

@@ -7,7 +7,9 @@ use std::{
 
 use quinn_proto::{ConnectionError, ConnectionHandle, Dir, Endpoint, StreamEvent, TransportConfig, VarInt};
 
-use super::{Estimate, MAX_BATCH, Outbox, PathState, Uplink, config, congestion::Pace, inbox::Inbox};
+use super::{
+    Assumption, Estimate, MAX_BATCH, Outbox, PathState, Uplink, config, congestion::Pace, inbox::Inbox,
+};
 use crate::{
     Ending, Event,
     io::{Batch, Route},
@@ -75,15 +77,15 @@ impl Connection {
         self.pace.state()
     }
 
-    /// What a far path that is in use shows of the uplink.
+    /// What a far path shows of the uplink. One that is not in use shows no bandwidth.
     pub fn estimate(&self, now: Instant) -> Option<Estimate> {
-        let (bandwidth, latency) = (self.pace.capacity(), self.pace.base().as_secs_f64() / 2.0);
-        (self.takes_turns() && self.is_open() && self.pace.is_in_use(now))
-            .then_some(Estimate { bandwidth, latency })
+        let bandwidth = if self.pace.is_in_use(now) { self.pace.capacity() } else { 0.0 };
+        let latency = self.pace.base().as_secs_f64() / 2.0;
+        (self.takes_turns() && self.is_open()).then_some(Estimate { bandwidth, latency })
     }
 
-    pub fn assume(&mut self, capacity: f64, loss: f64) {
-        self.pace.assume(capacity, loss);
+    pub fn assume(&mut self, assumption: Assumption) {
+        self.pace.assume(assumption);
         if self.pace.loss.to_repair().is_some() {
             repair::warm_up();
         }
@@ -104,6 +106,10 @@ impl Connection {
         let mtu = usize::from(self.quic.current_mtu());
         let packets = if mtu > self.path.mtu.into() { 1 } else { MAX_BATCH / usize::from(self.path.mtu) };
         packets * (mtu - PACKET_OVERHEAD) - 128
+    }
+
+    pub fn frame_payload(&self) -> usize {
+        if self.takes_turns() { self.turn() } else { usize::MAX }
     }
 
     pub fn receive(&mut self, handle: ConnectionHandle, packet: quinn_proto::ConnectionEvent) {
@@ -201,25 +207,28 @@ impl Connection {
         self.round_trip() >= FAR && !self.pace.is_starting()
     }
 
-    /// Whether it has bulk that its own pace would let go.
+    /// Whether it has data that its own pace would let go.
     pub fn wants_turn(&mut self, now: Instant, outbox: &Outbox) -> bool {
-        self.is_open() && outbox.has_bulk() && self.pace.allowance(now, false) >= self.least_feed()
+        self.is_open() && outbox.has_data() && self.pace.allowance(now, false) >= self.least_feed()
     }
 
-    /// Hands quinn the frames that the pace allows, and with `bulk` a turn of that too.
-    pub fn feed(&mut self, now: Instant, outbox: &mut Outbox, uplink: &mut Uplink, bulk: bool) {
+    /// Hands quinn what the pace allows, frames first. Without a turn, that is one datagram of frames.
+    pub fn feed(&mut self, now: Instant, outbox: &mut Outbox, uplink: &mut Uplink, has_turn: bool) {
         if !self.is_open() {
             return;
         }
         let (turn, least) = (self.turn(), self.least_feed());
-        let mut fed = outbox.feed_frames(&mut self.quic, turn.min(self.pace.allowance(now, true)));
+        let is_urgent = outbox.frame_bytes() <= least || !self.takes_turns();
+        let for_frames =
+            if has_turn || is_urgent { turn.min(self.pace.allowance(now, is_urgent)) } else { 0 };
+        let mut fed = outbox.feed_frames(&mut self.quic, for_frames);
         let room = turn.min(self.pace.allowance(now, false) / least * least);
-        while bulk && outbox.has_bulk() && fed + least.min(room) / 2 < room {
+        while has_turn && outbox.has_bulk() && fed + least.min(room) / 2 < room {
             fed += outbox.feed_bulk(&mut self.quic, room - fed);
         }
         self.was_fed |= fed > 0;
         self.spend(now, fed, uplink);
-        let waits = (outbox.has_bulk() || outbox.has_frames()) && self.pace.allowance(now, false) < least;
+        let waits = outbox.has_data() && self.pace.allowance(now, false) < least;
         self.resume = if waits { self.pace.ready_at(least) } else { None };
         // Enough to bridge the time that a sleeping writer takes to wake.
         outbox.backlog = ((self.pace.capacity() * 0.01) as usize).clamp(64 << 10, 512 << 10);
@@ -247,10 +256,15 @@ impl Connection {
 
     fn poll_packets(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<usize> {
         let (packet, datagram) = (usize::from(self.quic.current_mtu()), usize::from(self.path.mtu));
-        let limit = if packet > datagram { 1 } else { MAX_BATCH / datagram };
+        let mut limit = if packet > datagram { 1 } else { MAX_BATCH / datagram };
+        if self.pace.is_resending() && self.is_open() {
+            let allowance = self.pace.resend_allowance(now).inspect_err(|&at| self.resume = Some(at)).ok()?;
+            limit = limit.min(allowance.div_ceil(datagram)).max(1);
+        }
         let was_fed = self.was_fed;
         let transmit = self.quic.poll_transmit(now, limit, buffer);
         self.was_fed &= transmit.is_some();
+        self.pace.note_sent(transmit.as_ref().map(|transmit| transmit.size));
         let stride = transmit.map(|transmit| transmit.segment_size.unwrap_or(transmit.size))?;
         if stride > datagram {
             train::couple(buffer, datagram);

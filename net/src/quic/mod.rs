@@ -12,7 +12,7 @@ mod inbox;
 mod outbox;
 
 pub(crate) use congestion::Uplink;
-pub use congestion::{Estimate, PathState};
+pub use congestion::{Assumption, Estimate, PathState};
 pub(crate) use connection::Connection;
 pub(crate) use outbox::Outbox;
 

@@ -93,8 +93,17 @@ impl Outbox {
         !self.writable.is_empty()
     }
 
-    pub(super) fn has_frames(&self) -> bool {
-        !(self.frames.is_empty() && self.full_blocks.is_empty())
+    fn has_frames(&self) -> bool {
+        self.frame_bytes() > 0
+    }
+
+    /// The bytes of frames that wait, or some large part of them.
+    pub(super) fn frame_bytes(&self) -> usize {
+        self.frames.len() + self.full_blocks.back().map_or(0, Bytes::len)
+    }
+
+    pub(super) fn has_data(&self) -> bool {
+        self.has_frames() || self.has_bulk()
     }
 
     /// Whether no more is known to be coming.

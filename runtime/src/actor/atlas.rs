@@ -31,8 +31,9 @@ pub(super) struct Atlas {
     is_measured: bool,
     /// On rank 0, the number of the last change that it proposed.
     proposed: u32,
-    /// This rank's link as it last reported it, and when it looks again.
-    reported: Option<(Estimate, Instant)>,
+    /// The rate of this site's slower direction, over that of its uplink.
+    asymmetry: f64,
+    next_check: Option<Instant>,
 }
 
 impl Atlas {
@@ -68,8 +69,8 @@ impl Actor {
     }
 
     /// Puts the measured map in place of the guess, before the user's first call.
-    pub fn set_atlas(&mut self, map: Map) {
-        (self.atlas.current, self.atlas.is_measured) = (Arc::new(map), true);
+    pub fn set_atlas(&mut self, map: Map, asymmetry: f64) {
+        (self.atlas.current, self.atlas.asymmetry, self.atlas.is_measured) = (Arc::new(map), asymmetry, true);
         self.advance_changes();
     }
 
@@ -92,30 +93,42 @@ impl Actor {
 
     /// Reports this rank's link if it has changed.
     pub(super) fn watch_link(&mut self, peers: &Peers, now: Instant) {
-        if !(self.atlas.is_measured && self.atlas.current.is_wide())
-            || self.atlas.reported.is_some_and(|(_, next)| now < next)
-        {
+        let Atlas { current, asymmetry, next_check, is_measured, changes, .. } = &mut self.atlas;
+        if !(*is_measured && current.is_wide()) || next_check.is_some_and(|next| now < next) {
             return;
         }
-        let Location { bandwidth, latency, .. } = self.atlas.current.locations()[self.me];
-        let (reported, next) = self.atlas.reported.get_or_insert((Estimate { bandwidth, latency }, now));
-        *next = now + CHECK_EVERY;
-        let Some(mut estimate) = peers.estimate(now) else { return };
-        // The farthest peer may not be among those in use.
-        estimate.latency = estimate.latency.max(reported.latency);
-        let ratios = [estimate.bandwidth / reported.bandwidth, estimate.latency / reported.latency];
-        if self.leaving.is_none() && ratios.iter().any(|ratio| !(1.0 / CHANGE..CHANGE).contains(ratio)) {
-            *reported = estimate;
-            self.replies.push((0, Frame::LinkChanged(estimate)));
-        }
+        let Location { bandwidth, latency, site, .. } = current.locations()[self.me];
+        // One slow path does not show whose link is slow, unless there is only one other.
+        let seen = peers.estimate(now, current.sites().min(3) - 1);
+        let estimate = Estimate {
+            bandwidth: if seen.bandwidth > 0.0 { seen.bandwidth * *asymmetry } else { bandwidth },
+            // Only a site's first rank is sure to be connected to the others.
+            latency: if site == self.me && seen.latency > 0.0 { seen.latency } else { latency },
+        };
+        let ratios = [estimate.bandwidth / bandwidth, estimate.latency / latency];
+        let has_changed = ratios.iter().any(|ratio| !(1.0 / CHANGE..CHANGE).contains(ratio));
+        let reports = has_changed && changes.is_empty() && self.leaving.is_none();
+        *next_check = Some(now + CHECK_EVERY);
+        self.replies.extend(reports.then_some((0, Frame::LinkChanged(estimate))));
     }
 
-    pub(super) fn on_link_changed(&mut self, rank: usize, estimate: Estimate) {
+    pub(super) fn on_link_changed(&mut self, rank: usize, estimate: Estimate) -> Result<(), Violation> {
+        self.check_estimate(rank, estimate)?;
         if self.me == 0 && self.absent.is_empty() && self.leaving.is_none() {
             self.atlas.proposed += 1;
             let proposal = Frame::NewMap { version: self.atlas.proposed, rank, estimate };
             self.replies.extend((0..self.peers.len()).map(|peer| (peer, proposal.clone())));
         }
+        Ok(())
+    }
+
+    fn check_estimate(
+        &self,
+        rank: usize,
+        Estimate { bandwidth, latency }: Estimate,
+    ) -> Result<(), Violation> {
+        let is_possible = (1.0..f64::MAX).contains(&bandwidth) && (0.0..f64::MAX).contains(&latency);
+        (is_possible && rank < self.peers.len()).then_some(()).ok_or("an impossible map")
     }
 
     pub(super) fn on_new_map(
@@ -124,9 +137,7 @@ impl Actor {
         rank: usize,
         estimate: Estimate,
     ) -> Result<(), Violation> {
-        if rank >= self.peers.len() || !(estimate.bandwidth > 0.0 && estimate.latency >= 0.0) {
-            return Err("an impossible map");
-        }
+        self.check_estimate(rank, estimate)?;
         self.update_change(version, |change| change.news = Some((rank, estimate)));
         Ok(())
     }

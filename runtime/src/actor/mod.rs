@@ -164,7 +164,7 @@ impl Actor {
             Frame::Committed { id } => self.on_committed(peer, id),
             Frame::Forgot => self.peers[peer].presence.has_forgotten = true,
             Frame::Called { comm, count } => self.on_called(peer, comm, count),
-            Frame::LinkChanged(estimate) => self.on_link_changed(peer, estimate),
+            Frame::LinkChanged(estimate) => return self.on_link_changed(peer, estimate),
             Frame::NewMap { version, rank, estimate } => return self.on_new_map(version, rank, estimate),
             Frame::KeepsMap { version, comm, until } => self.on_keeps_map(version, comm, until),
             Frame::ReadyForMap { version } => self.on_ready_for_map(version, peer),

@@ -5,10 +5,7 @@
 
 use rankwise_net::Peers;
 
-use super::{
-    Actor, Envelope, TaskKey,
-    wire::{Frame, MAX_INLINE},
-};
+use super::{Actor, Envelope, TaskKey, wire::Frame};
 use crate::Cause;
 
 /// A message that an operation is sending.
@@ -51,7 +48,7 @@ impl Actor {
             None => {
                 let unmatched = len.checked_sub(message.synchronous.into());
                 let prepaid = unmatched.and_then(|len| self.peers[to].credit.prepay(len));
-                if prepaid == Some(len) && ready == len && len <= MAX_INLINE {
+                if prepaid == Some(len) && ready == len && len <= peers.frame_payload(to) {
                     Frame::send_inline(envelope, peers, to, len, fill);
                     return Ok(Some(len));
                 }

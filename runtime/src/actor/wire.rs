@@ -6,8 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Cause;
 
-/// The longest payload that travels in its envelope's frame.
-pub(super) const MAX_INLINE: usize = 16 << 10;
 /// An envelope is never longer.
 const MAX_ENVELOPE: usize = 192;
 

@@ -42,9 +42,7 @@ impl Session {
         let world = Comm::world(self.clone(), ranks, forced);
         let mut start = world.internal_channel("start")?;
         start.context_mut().forced = Forced::default();
-        let map = super::survey::survey(&mut start, &self.rank, roster, &peers).await?;
-        tracing::debug!(rank = me, "the network is {:?}", map.locations());
-        self.rank.lock().actor.set_atlas(map);
+        super::survey::survey(&mut start, &self.rank, roster, &peers).await?;
         Ok(world)
     }
 

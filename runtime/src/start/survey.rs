@@ -6,13 +6,14 @@
 use std::time::Duration;
 
 use rankwise_collectives::{Location, Map};
-use rankwise_net::Roster;
+use rankwise_net::{Assumption, PathState, Roster};
 use serde::{Deserialize, Serialize};
 
 use crate::{Comm, Result, Serde, driver::Rank};
 
 /// Ranks are at one site if their round trip is shorter than this.
 const SITE: Duration = Duration::from_millis(2);
+const SHORT: Duration = Duration::from_millis(30);
 /// Each flight may be eight times the last, so this many reach any rate.
 const MOST_FLIGHTS: usize = 5;
 /// Rates that differ by more call for measuring the other way round too, to see whose link is slow.
@@ -26,16 +27,18 @@ struct Reading {
     from: usize,
     to: usize,
     bandwidth: f64,
+    room: Duration,
     packets: f64,
     lost: f64,
 }
 
-/// Gives the same map on every rank. `peers` are those that this rank is connected to.
-pub(super) async fn survey(comm: &mut Comm, rank: &Rank, roster: &Roster, peers: &[usize]) -> Result<Map> {
+/// Gives the actor a map that is the same on every rank. `peers` are those that this rank is connected to.
+pub(super) async fn survey(comm: &mut Comm, rank: &Rank, roster: &Roster, peers: &[usize]) -> Result<()> {
     let mut locations = locate(comm, rank, roster, peers).await?;
     let leaders: Vec<_> = (0..locations.len()).filter(|&peer| locations[peer].site == peer).collect();
     if leaders.len() == 1 {
-        return Ok(Map::new(locations));
+        adopt(rank, locations, 1.0);
+        return Ok(());
     }
     let mut readings = measure(comm, rank, &leaders, 1).await?;
     let rates = || readings.iter().map(|reading| reading.bandwidth);
@@ -50,13 +53,22 @@ pub(super) async fn survey(comm: &mut Comm, rank: &Rank, roster: &Roster, peers:
     let total = |part: fn(&Reading) -> f64| readings.iter().map(part).sum::<f64>();
     let (home, loss) =
         (locations[rank.me].site, loss_rate(total(|reading| reading.lost), total(|reading| reading.packets)));
+    let at_home = readings.iter().filter(|reading| reading.from == home || reading.to == home);
+    let room = at_home.map(|reading| reading.room).min().unwrap_or_default();
     for (peer, location) in locations.iter_mut().enumerate() {
         location.bandwidth = up(location.site).min(down(location.site));
         if location.site != home {
-            rank.lock().node.peers.assume(peer, up(home).min(down(location.site)), loss);
+            let capacity = up(home).min(down(location.site));
+            rank.lock().node.peers.assume(peer, Assumption { capacity, loss, room });
         }
     }
-    Ok(Map::new(locations))
+    adopt(rank, locations, (down(home) / up(home)).min(1.0));
+    Ok(())
+}
+
+fn adopt(rank: &Rank, locations: Vec<Location>, asymmetry: f64) {
+    tracing::debug!(rank = rank.me, "the network is {locations:?}");
+    rank.lock().actor.set_atlas(Map::new(locations), asymmetry);
 }
 
 /// Parity starts after a path's first losses and hides the rest, so any real loss counts as at least 1%.
@@ -107,16 +119,25 @@ async fn measure(comm: &mut Comm, rank: &Rank, leaders: &[usize], shift: usize) 
 
 async fn send_flights(comm: &Comm, rank: &Rank, to: usize) -> Result<Reading> {
     let state = || rank.lock().node.peers.path_state(to).unwrap_or_default();
-    for _ in 0..MOST_FLIGHTS {
-        comm.send(to, FLIGHT, vec![0u8; state().window.max(1)]).await?;
+    // The handshakes may still have filled a short path's queue when it was timed.
+    let is_short = rank.lock().node.peers.round_trip(to) < Some(SHORT);
+    for _ in 0..2 * usize::from(is_short) {
+        comm.send(to, FLIGHT, [0u8]).await?;
         comm.recv::<[u8; 0]>(to, LANDED).await?;
-        if state().is_measured {
-            break;
+    }
+    // The flight that fills the path loses packets for that reason.
+    let mut unfilled = state();
+    for _ in 0..MOST_FLIGHTS {
+        comm.send(to, FLIGHT, vec![0u8; unfilled.window.max(1)]).await?;
+        comm.recv::<[u8; 0]>(to, LANDED).await?;
+        match state() {
+            PathState { is_measured: true, .. } => break,
+            state => unfilled = state,
         }
     }
     comm.send(to, FLIGHT, [0u8; 0]).await?;
-    let state = state();
-    Ok(Reading { from: rank.me, to, bandwidth: state.capacity, packets: state.packets, lost: state.lost })
+    let (PathState { capacity, room, .. }, PathState { packets, lost, .. }) = (state(), unfilled);
+    Ok(Reading { from: rank.me, to, bandwidth: capacity, room, packets, lost })
 }
 
 async fn answer_flights(comm: &Comm, from: usize) -> Result<()> {

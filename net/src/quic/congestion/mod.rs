@@ -34,14 +34,29 @@ pub struct PathState {
     pub is_measured: bool,
     /// The bytes that may be in flight.
     pub window: usize,
+    /// How much delay its queue has room for, beside the window.
+    pub room: Duration,
     /// Recent packets.
     pub packets: f64,
     /// Those of them that were lost without a queue.
     pub lost: f64,
 }
 
+/// What a path starts from, where one like it was measured.
+#[derive(Debug, Clone, Copy)]
+pub struct Assumption {
+    /// Bytes per second.
+    pub capacity: f64,
+    /// The share of packets that are lost at random.
+    pub loss: f64,
+    /// As in [`PathState`].
+    pub room: Duration,
+}
+
 /// Timers, delayed acknowledgements and schedulers alone hold packets up this long.
 const JITTER: Duration = Duration::from_millis(2);
+/// How long a thread may wait for a core while the program computes on all of them.
+const STALL: Duration = Duration::from_millis(14);
 /// Until a queue shows, data leaves this much faster than the known capacity, to discover more.
 const PACE_GAIN: f64 = 1.125;
 /// This many round trips' worth may be in flight. The excess covers a queue on the way back.

@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{
-    Feedback, JITTER, PathState, WINDOW_GAIN, bucket::Bucket, feedback::Report, loss::RandomLoss, pace_gain,
+    Assumption, Feedback, JITTER, PathState, STALL, WINDOW_GAIN, bucket::Bucket, feedback::Report,
+    loss::RandomLoss, pace_gain,
 };
 
 /// What a path is taken to carry in a round trip until it has shown more.
@@ -23,8 +24,8 @@ const FRAME_OVERDRAFT: f64 = 20e3;
 const RESEND_OVERDRAFT: u64 = 96 << 10;
 /// No busy scheduler explains a round trip this long.
 const BLOATED: Duration = Duration::from_millis(100);
-/// How long a thread may wait for a core while the program computes on all of them.
-const STALL: Duration = Duration::from_millis(14);
+/// The period of the timers that pace.
+const LEAST_ROOM: Duration = Duration::from_millis(1);
 /// A path that has not been as quick as its base for this long has become longer.
 const BASE_MEMORY: Duration = Duration::from_secs(10);
 const IN_USE: Duration = Duration::from_secs(3);
@@ -47,13 +48,21 @@ struct Round {
     acked: f64,
     lost: f64,
     quickest: Duration,
+    slowest: Duration,
     /// Whether something was lost while the queue was long.
     overflowed: bool,
 }
 
 impl Round {
     fn new(began: Instant) -> Self {
-        Self { began, acked: 0.0, lost: 0.0, quickest: Duration::MAX, overflowed: false }
+        Self {
+            began,
+            acked: 0.0,
+            lost: 0.0,
+            quickest: Duration::MAX,
+            slowest: Duration::ZERO,
+            overflowed: false,
+        }
     }
 }
 
@@ -74,9 +83,13 @@ pub(in crate::quic) struct Pace {
     starting: bool,
     base: Duration,
     latest: Duration,
+    /// The most slack that the path's queue has room for, once it has overflowed.
+    room: Duration,
     /// Since this time, the quickest round trip while little of this path's own was in flight.
     quiet: (Instant, Duration),
     in_flight: f64,
+    /// Lost bytes that quinn has yet to send again.
+    to_resend: f64,
     bucket: Bucket,
     acked: u64,
     /// Send times, each with the bytes that were acknowledged before the packets from then on.
@@ -97,6 +110,7 @@ pub(crate) struct Signal {
     pub(super) round_trip: Duration,
     pub(super) slack: Duration,
     pub(super) queued: bool,
+    pub(super) overflowed: bool,
     pub(super) collapsed: bool,
     pub(super) capacity: f64,
 }
@@ -123,7 +137,9 @@ impl Pace {
             starting: true,
             base: round_trip,
             latest: round_trip,
+            room: STALL,
             in_flight: 0.0,
+            to_resend: 0.0,
             bucket: Bucket::new(now, least_window),
             acked: 0,
             anchors: VecDeque::new(),
@@ -149,13 +165,15 @@ impl Pace {
             capacity: self.capacity,
             is_measured: !self.starting,
             window: self.window() as usize,
+            room: self.room,
             packets,
             lost,
         }
     }
 
     /// Starts from what was measured elsewhere.
-    pub fn assume(&mut self, capacity: f64, loss: f64) {
+    pub fn assume(&mut self, Assumption { capacity, loss, room }: Assumption) {
+        self.room = room;
         (self.capacity, self.share, self.starting) = (capacity.max(LEAST_CAPACITY), 1.0, false);
         self.loss.assume(loss);
     }
@@ -186,9 +204,9 @@ impl Pace {
         self.capacity * self.share * gain
     }
 
-    /// Whether it leaves the local network, but a stall outlasts its round trip.
+    /// Whether it leaves the local network, but has much slack for its round trip.
     fn is_short(&self) -> bool {
-        (JITTER / 2..STALL).contains(&self.base)
+        (JITTER / 2..STALL).contains(&self.base) && self.slack() > self.base / 2
     }
 
     fn is_queued(&self) -> bool {
@@ -197,11 +215,31 @@ impl Pace {
 
     fn window_time(&self) -> f64 {
         // A starting flight arrives all at once, and must fit a queue of one round trip.
-        (if self.starting { 1.0 } else { WINDOW_GAIN }) * self.base.as_secs_f64() + self.slack().as_secs_f64()
+        let excess = if self.starting { 0.0 } else { (WINDOW_GAIN - 1.0) * self.base.as_secs_f64() };
+        excess + (if self.starting { self.base } else { self.transit() } + self.slack()).as_secs_f64()
     }
 
     fn slack(&self) -> Duration {
-        slack(self.base)
+        slack(self.base).min(self.room.max(self.base / 4).max(LEAST_ROOM))
+    }
+
+    /// The round trip of a full datagram that meets no queue. A slow link takes its time over it.
+    fn transit(&self) -> Duration {
+        self.base + Duration::from_secs_f64(self.least_window / 4.0 / self.capacity).min(self.base)
+    }
+
+    /// Takes a loss beside a queue to show how deep that queue can get. The window is to fill most of it.
+    fn note_loss(&mut self, bytes: f64) {
+        self.to_resend += bytes;
+        let depth = self.round.slowest.saturating_sub(self.transit());
+        if self.base >= JITTER / 2 && depth > self.base.mul_f64(CROWDED) {
+            // A queue on the way back adds to the depth that shows, so the least counts.
+            let room = depth.mul_f64(0.8).saturating_sub(self.base.mul_f64(WINDOW_GAIN - 1.0));
+            self.room = self.room.min(room);
+            if bytes > FIRST_FLIGHT / 4.0 {
+                self.end_starting();
+            }
+        }
     }
 
     fn end_starting(&mut self) {
@@ -216,13 +254,17 @@ impl Pace {
 
     /// The queue that a round trip of this length met, in round trips, beyond what jitter explains.
     fn queue(&self, round_trip: Duration) -> f64 {
-        let empty = self.base + self.slack();
+        let empty = self.transit() + self.slack();
         round_trip.saturating_sub(empty).div_duration_f64(empty)
     }
 
     /// Takes in what acknowledgements have told.
     pub fn update(&mut self) -> Signal {
         let report = self.feedback.exchange(self.window() as u64 + RESEND_OVERDRAFT);
+        self.take(report)
+    }
+
+    fn take(&mut self, report: Report) -> Signal {
         self.in_flight = report.in_flight.map_or(self.in_flight, |bytes| bytes as f64);
         let mut signal =
             Signal { acked: report.acked, round_trip: self.base, slack: self.slack(), ..Signal::default() };
@@ -231,15 +273,19 @@ impl Pace {
             self.awaited_since = now;
             self.follow_base(now, report.acked);
             // Without the slack for stalls, which can hide a full queue.
-            let is_crowded = self.latest > (self.base + JITTER).mul_f64(1.0 + CROWDED);
+            let is_crowded = self.latest > (self.base + JITTER.min(self.slack())).mul_f64(1.0 + CROWDED);
             self.loss.note_queue(now, is_crowded.then_some(self.latest));
             self.sample(oldest, now, report.acked);
             self.round.acked += report.acked as f64;
             self.round.quickest = self.round.quickest.min(self.latest);
+            self.round.slowest = self.round.slowest.max(self.latest);
             signal.queued = self.is_queued();
             if signal.queued && self.acked >= FIRST_FLIGHT as u64 / 4 {
                 self.end_starting();
             }
+        }
+        if report.lost > 0 {
+            self.note_loss(report.lost as f64);
         }
         let follows_cut =
             report.lost_sent.is_some_and(|sent| sent < self.cut_at + 2 * self.base) && !self.starting;
@@ -249,7 +295,8 @@ impl Pace {
         // What left before the last cut says nothing about the rate since.
         if report.lost_sent.is_some_and(|sent| sent >= self.cut_at) {
             self.round.lost += report.lost as f64;
-            self.round.overflowed |= self.queue(self.latest) > CROWDED;
+            signal.overflowed = self.queue(self.latest) > CROWDED;
+            self.round.overflowed |= signal.overflowed;
         }
         if let Report { sent: Some((_, newest)), acked_at: Some(now), .. } = report
             && newest >= self.round.began
@@ -317,6 +364,7 @@ impl Pace {
             (self.share, self.recovery) = ((self.share + SLOW_RECOVERY).min(most), FAST_RECOVERY);
             return false;
         } else {
+            self.room = self.room.max(LEAST_ROOM).mul_f64(1.0 + SLOW_RECOVERY).min(STALL);
             (self.share, self.recovery) =
                 ((self.share + self.recovery).min(1.0), (self.recovery * 2.0).min(1.0));
             return false;
@@ -329,8 +377,28 @@ impl Pace {
 
     /// How many bytes may go now.
     pub fn allowance(&mut self, now: Instant, frames: bool) -> usize {
-        let tokens = self.bucket.fill(now, self.rate(), self.slack());
-        (tokens.min(self.window() - self.in_flight) + if frames { FRAME_OVERDRAFT } else { 0.0 }) as usize
+        let tokens = self.bucket.fill(now, self.rate(), self.slack().max(JITTER));
+        let room = if self.is_resending() { 0.0 } else { self.window() - self.in_flight };
+        (tokens.min(room) + if frames { FRAME_OVERDRAFT } else { 0.0 }) as usize
+    }
+
+    /// Whether so much was lost that sending it again all at once could overflow the queue anew.
+    pub fn is_resending(&self) -> bool {
+        self.to_resend > self.least_window && self.base >= JITTER / 2
+    }
+
+    /// How many of those bytes may go now, or else when some may.
+    pub fn resend_allowance(&mut self, now: Instant) -> Result<usize, Instant> {
+        let tokens = self.bucket.fill(now, self.rate(), JITTER);
+        if tokens > 0.0 { Ok(tokens as usize) } else { Err(self.bucket.ready_at(0, self.rate())) }
+    }
+
+    /// Notes what quinn has sent, lost bytes first. `None` means that it has no more.
+    pub fn note_sent(&mut self, bytes: Option<usize>) {
+        if self.is_resending() {
+            self.bucket.spend(bytes.unwrap_or(0));
+        }
+        self.to_resend = bytes.map_or(0.0, |bytes| (self.to_resend - bytes as f64).max(0.0));
     }
 
     pub fn spend(&mut self, now: Instant, bytes: usize) {
@@ -355,5 +423,35 @@ impl Pace {
     /// When `bytes` may go, unless that takes an acknowledgement.
     pub fn ready_at(&self, bytes: usize) -> Option<Instant> {
         (self.window() - self.in_flight >= bytes as f64).then(|| self.bucket.ready_at(bytes, self.rate()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ntest::timeout(60_000)]
+    fn a_shallow_queue_that_overflows_narrows_the_window_and_paces_the_resends() {
+        let (start, ms) = (Instant::now(), Duration::from_millis(1));
+        let mut pace = Pace::new(start, 5 * ms, 1472);
+        pace.assume(Assumption { capacity: 12e6, loss: 0.0, room: STALL });
+        pace.spend(start, 200_000);
+        let (sent, acked_at) = (Some((start, start)), Some(start + 10 * ms));
+        pace.take(Report {
+            acked: 60_000,
+            sent,
+            acked_at,
+            lost: 140_000,
+            lost_sent: Some(start),
+            ..Report::default()
+        });
+        assert!(pace.window() < 12e6 * 0.010, "{} bytes fit neither the path nor its queue", pace.window());
+        assert_eq!(pace.loss.to_repair(), None);
+        let now = start + 100 * ms;
+        let allowance = pace.resend_allowance(now).unwrap();
+        assert!(allowance < 60_000 && pace.allowance(now, false) == 0);
+        pace.note_sent(Some(allowance + 1));
+        assert!(pace.resend_allowance(now).is_err_and(|at| at > now));
     }
 }
