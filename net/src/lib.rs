@@ -11,6 +11,7 @@ mod event;
 mod identity;
 pub mod io;
 mod local;
+mod network;
 mod node;
 mod path;
 mod peers;
@@ -18,18 +19,21 @@ mod pool;
 mod quic;
 mod rendezvous;
 mod roster;
+mod shm;
 mod ticket;
 mod tls;
 
 pub use emulator::Link;
 pub use error::Error;
-pub use event::{Ending, Event};
+pub use event::{Ending, Event, Parcel};
 pub use identity::Identity;
+pub use network::Network;
 pub use node::Node;
 pub use peers::{MAX_FRAME, Peers};
 pub use quic::{Assumption, Estimate, PathState};
 pub use rendezvous::{Coordinator, join};
 pub use roster::{Member, Roster};
+pub use shm::Memory;
 pub use ticket::Ticket;
 
 /// The variables through which a launcher tells a process its place in a job.

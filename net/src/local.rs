@@ -4,23 +4,27 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use crate::Event;
+use crate::{Event, pool::Pool};
 
-/// Frames, and pieces of bulk streams under their numbers.
 #[derive(Debug, Default)]
-pub(crate) struct Local(VecDeque<(Option<u64>, Bytes)>);
+pub(crate) struct Local {
+    /// Frames, and pieces of bulk streams under their numbers.
+    queue: VecDeque<(Option<u64>, Bytes)>,
+    pool: Pool,
+}
 
 impl Local {
-    pub fn push(&mut self, bulk: Option<u64>, bytes: Bytes) {
-        self.0.push_back((bulk, bytes));
+    pub fn push(&mut self, bulk: Option<u64>, len: usize, fill: impl FnOnce(&mut [u8])) {
+        self.queue.push_back((bulk, self.pool.filled(len, fill)));
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.queue.is_empty()
     }
 
     pub fn drain(&mut self, mut handle: impl FnMut(Event<'_>)) {
-        for (bulk, bytes) in self.0.drain(..) {
+        while let Some((bulk, bytes)) = self.queue.pop_front() {
             match bulk {
                 None => handle(Event::Frame(&bytes)),
                 Some(id) => handle(Event::Bulk(id, &mut vec![bytes])),

@@ -1,17 +1,29 @@
 //! [`Peers`] on a real socket, with an emulated link in between on request.
 
-use std::time::{Duration, Instant};
+use std::{
+    net::Ipv4Addr,
+    time::{Duration, Instant},
+};
 
 use crate::{
     Link, Peers,
     emulator::Lane,
-    io::{Batch, Socket},
+    io::{Batch, Route, Socket},
+    shm::Neighbors,
 };
 
 /// How soon a socket that had no room is tried again.
 const RETRY: Duration = Duration::from_micros(500);
 /// Batches that one call sends, so that receiving gets its turn.
 const SENDS_PER_CALL: usize = 16;
+
+/// While only neighbours are expected to send, a waiter reads the socket this often.
+const GLANCE: Duration = Duration::from_micros(50);
+/// It reads all the time for this long after it used the network.
+const ATTENTION: Duration = Duration::from_millis(1);
+const SPINS: usize = 16;
+/// What wakes a neighbour.
+const BELL: &[u8] = b"\x01rwbell";
 
 /// A rank's end of the network.
 pub struct Node {
@@ -23,6 +35,9 @@ pub struct Node {
     buffer: Vec<u8>,
     /// What `buffer` holds if the socket had no room for it, and when that was.
     unsent: Option<(Batch, Instant)>,
+    attends_until: Option<Instant>,
+    next_glance: Option<Instant>,
+    heard_bell: bool,
 }
 
 impl Node {
@@ -30,7 +45,16 @@ impl Node {
     pub fn new(peers: Peers, me: usize, mut socket: Socket, link: Option<Link>) -> Self {
         // An answer to a probe that has waited here would make a near path look far.
         socket.discard_waiting();
-        Self { peers, socket, lanes: link.map(|link| Lane::pair(link, me)), buffer: Vec::new(), unsent: None }
+        Self {
+            peers,
+            socket,
+            lanes: link.map(|link| Lane::pair(link, me)),
+            buffer: Vec::new(),
+            unsent: None,
+            attends_until: None,
+            next_glance: None,
+            heard_bell: false,
+        }
     }
 
     /// Whether its packets go through an emulated link.
@@ -43,38 +67,95 @@ impl Node {
         &self.socket
     }
 
-    /// Reads some datagrams, and says whether there were any. Then runs the timers that are due.
+    /// Looks for news, and says whether there was any. It also runs the timers that are due.
     pub fn receive(&mut self, now: Instant) -> bool {
-        let any = match &mut self.lanes {
-            None => self.socket.receive(|batch, datagrams| self.peers.receive(now, batch, datagrams)),
-            Some([_, downlink]) => {
-                let any = self.socket.receive(|batch, datagrams| downlink.push_batch(now, batch, &datagrams));
-                while let Some((route, datagram)) = downlink.pop(now) {
-                    self.peers.receive(now, Batch { route, stride: datagram.len() }, datagram);
-                }
-                any
-            }
-        };
-        self.peers.tick(now);
-        any
+        self.read_socket(now) | self.look(now)
+    }
+
+    /// The same for a caller that does so all the time. Among neighbours it spares the system calls.
+    #[inline]
+    pub fn poll(&mut self, now: Instant) -> bool {
+        if !self.peers.has_remote() {
+            return self.look(now);
+        }
+        if std::mem::take(&mut self.peers.used_network) {
+            self.attends_until = Some(now + ATTENTION);
+        }
+        let attends = self.peers.neighbors.is_none() || Some(now) < self.attends_until;
+        if !attends && now < *self.next_glance.get_or_insert(now + GLANCE) {
+            return self.look(now);
+        }
+        self.next_glance = None;
+        let any = self.read_socket(now);
+        self.peers.used_network = any;
+        any | self.look(now)
+    }
+
+    /// Spins for a moment, or until a neighbour has sent something, if nothing else is likely to come.
+    #[inline]
+    pub fn await_record(&self) {
+        let is_quiet = |neighbors: &&Neighbors| neighbors.is_settled() && !self.peers.has_remote();
+        if let Some(neighbors) = self.peers.neighbors.as_ref().filter(is_quiet) {
+            (0..SPINS).take_while(|_| !neighbors.has_record()).for_each(|_| std::hint::spin_loop());
+        }
+    }
+
+    /// Has the neighbours make the socket readable with their next news, or no longer. Says whether
+    /// there is news already.
+    pub fn set_sleeping(&mut self, sleeps: bool) -> bool {
+        self.heard_bell = false;
+        self.peers.neighbors.as_mut().is_some_and(|neighbors| {
+            neighbors.set_sleeping(sleeps);
+            sleeps && neighbors.look()
+        })
+    }
+
+    /// Whether the one datagram that was to wake a sleeper has been read since.
+    #[inline]
+    pub fn heard_bell(&self) -> bool {
+        self.heard_bell
     }
 
     /// Sends some datagrams, and says whether there were any.
+    #[inline]
     pub fn transmit(&mut self, now: Instant) -> bool {
+        if let Some(neighbors) = &mut self.peers.neighbors {
+            neighbors.look_at_busy();
+            while let Some(port) = neighbors.next_bell() {
+                let route = Route { remote: (Ipv4Addr::LOCALHOST, port).into(), local: None };
+                self.socket.send(Batch { route, stride: BELL.len() }, BELL);
+            }
+        }
+        if !self.peers.has_remote() {
+            return false;
+        }
         let sent = (0..SENDS_PER_CALL).take_while(|_| self.transmit_batch(now)).count();
         self.release(now);
         sent > 0
     }
 
     /// Whether there is work to do right now.
+    #[inline]
     pub fn has_work(&self) -> bool {
-        self.peers.has_news() || (self.unsent.is_none() && self.peers.may_transmit())
+        self.peers.has_news() || (self.unsent.is_none() && self.peers.network.may_transmit())
+    }
+
+    /// Whether all that was sent has left, and has set no timer.
+    #[inline]
+    pub fn is_settled(&self) -> bool {
+        !self.has_work() && self.peers.neighbors.as_ref().is_none_or(Neighbors::is_settled)
     }
 
     /// When there is work even if no datagram comes.
     pub fn deadline(&self) -> Option<Instant> {
         let lanes = self.lanes.iter().flatten().filter_map(Lane::due);
-        lanes.chain(self.unsent.map(|(_, since)| since + RETRY)).chain(self.peers.deadline()).min()
+        let peers = self
+            .peers
+            .network
+            .deadline()
+            .into_iter()
+            .chain(self.peers.neighbors.as_ref().map(Neighbors::deadline));
+        lanes.chain(self.unsent.map(|(_, since)| since + RETRY)).chain(peers).min()
     }
 
     /// Sends all that is ready, without waiting for an emulated link.
@@ -83,10 +164,32 @@ impl Node {
         self.release(now + Duration::from_secs(3600));
     }
 
+    fn read_socket(&mut self, now: Instant) -> bool {
+        let network = &mut self.peers.network;
+        let any = self.socket.receive(|batch, datagrams| match &mut self.lanes {
+            _ if datagrams == BELL => self.heard_bell = true,
+            None => network.receive(now, batch, datagrams),
+            Some([_, downlink]) => downlink.push_batch(now, batch, &datagrams),
+        });
+        while let Some((route, datagram)) = self.lanes.as_mut().and_then(|[_, downlink]| downlink.pop(now)) {
+            network.receive(now, Batch { route, stride: datagram.len() }, datagram);
+        }
+        any
+    }
+
+    #[inline]
+    fn look(&mut self, now: Instant) -> bool {
+        self.peers.network.tick(now);
+        self.peers.neighbors.as_mut().is_some_and(|neighbors| {
+            neighbors.tick(now);
+            neighbors.look()
+        })
+    }
+
     fn transmit_batch(&mut self, now: Instant) -> bool {
         let next = self.unsent.take().map(|(batch, _)| batch).or_else(|| {
             self.buffer.clear();
-            self.peers.poll_transmit(now, &mut self.buffer)
+            self.peers.network.poll_transmit(now, &mut self.buffer)
         });
         let Some(batch) = next else { return false };
         if let Some([uplink, _]) = &mut self.lanes {

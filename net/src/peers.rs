@@ -1,429 +1,203 @@
-//! One rank's links to all others. No I/O, and no clock.
+//! One rank's links to all members, each by the best way there is. No I/O, and no clock.
 
 use std::{
-    collections::VecDeque,
-    net::{Ipv6Addr, SocketAddr},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use bytes::BytesMut;
-use quinn_proto::{DatagramEvent, Endpoint};
-
 use crate::{
-    Ending, Error, Event, Identity, Roster,
-    identity::random_secret,
-    io::{Batch, Route},
+    Error, Event, Identity, Memory, Network, Parcel, Roster,
     local::Local,
-    path::{Path, Paths, is_probe, repair, train::Siding},
-    pool::{BLOCK, Pool},
-    quic::{Assumption, Connection, Estimate, Outbox, PathState, Uplink, config},
-    tls::{SERVER_NAME, Tls},
+    pool::BLOCK,
+    shm::{self, Neighbors},
 };
 
 /// The length of the longest frame.
 pub const MAX_FRAME: usize = u16::MAX as usize;
-const FRAME_PAYLOAD: usize = 16 << 10;
-
-#[derive(Default)]
-struct Link {
-    connection: Option<Box<Connection>>,
-    outbox: Outbox,
-    siding: Siding,
-    decoder: repair::Decoder,
-    assumed: Option<Assumption>,
-    wanted: bool,
-    ended: bool,
-    has_news: bool,
-    may_send: bool,
-    awaits_turn: bool,
-}
-
-impl Link {
-    fn attach(&mut self, mut connection: Connection) {
-        self.assumed.inspect(|&assumption| connection.assume(assumption));
-        self.connection = Some(Box::new(connection));
-    }
-}
 
 /// Carries ordered frames and numbered bulk streams to every member of a roster, this one included.
 ///
 /// A link is made on first use. What is sent to a peer after [`Event::Ended`] is dropped.
 pub struct Peers {
+    /// The links to the members that share no memory with this one.
+    pub network: Network,
+    pub(crate) neighbors: Option<Neighbors>,
+    /// Whether one of the former was used since this was last cleared.
+    pub(crate) used_network: bool,
     me: usize,
-    roster: Arc<Roster>,
-    timeout: Option<Duration>,
-    tls: Tls,
-    endpoint: Endpoint,
-    paths: Paths,
-    uplink: Uplink,
-    links: Vec<Link>,
+    /// Each member's place among the neighbours.
+    places: Vec<Option<u32>>,
     local: Local,
-    pool: Pool,
-    /// Peers that are wanted, and not yet looked for.
-    unsought: Vec<usize>,
-    unreachable: Vec<(usize, String)>,
-    with_news: Vec<usize>,
-    senders: VecDeque<usize>,
-    /// No timer is due before this.
-    next_timer: Option<Instant>,
-    nearest: Duration,
+}
+
+enum Way<'a> {
+    Itself(&'a mut Local),
+    Memory(&'a mut Neighbors, usize),
+    Network(&'a mut Network),
 }
 
 impl Peers {
-    /// Acts as member `me`, and gives up on a peer that is silent for `timeout`.
+    /// Acts as member `me`, which offered this `memory`, and gives up on a peer that is silent for `timeout`.
     pub fn new(
         me: usize,
         roster: Arc<Roster>,
         identity: &Identity,
+        memory: Option<Memory>,
         timeout: Option<Duration>,
         now: Instant,
     ) -> Result<Self, Error> {
-        let tls = Tls::new(identity)?;
+        let neighbors = memory.map(|memory| Neighbors::new(me, &roster, memory, timeout, now)).transpose()?;
+        let mut places = vec![None; roster.members.len()];
+        (0..)
+            .zip(neighbors.iter().flat_map(Neighbors::peers))
+            .for_each(|(place, peer)| places[peer] = Some(place));
         Ok(Self {
+            network: Network::new(me, roster, identity, timeout, now)?,
+            neighbors: neighbors.filter(|neighbors| neighbors.peers().len() > 0),
+            used_network: false,
             me,
-            timeout,
-            // Each connection is accepted with its own settings; these admit nobody.
-            endpoint: config::endpoint(tls.server(Some([0; 32])), random_secret()?),
-            tls,
-            paths: Paths::new(me, roster.clone(), now),
-            uplink: Uplink::new(now),
-            links: roster.members.iter().map(|_| Link::default()).collect(),
-            roster,
+            places,
             local: Local::default(),
-            pool: Pool::default(),
-            unsought: Vec::new(),
-            unreachable: Vec::new(),
-            with_news: Vec::new(),
-            senders: VecDeque::new(),
-            next_timer: None,
-            nearest: Duration::MAX,
         })
     }
 
-    /// Makes the link to a peer, if there is none.
+    /// Makes the link to a peer, if there is none, as something is expected from it.
+    #[inline]
     pub fn connect(&mut self, peer: usize) {
-        if peer != self.me && !std::mem::replace(&mut self.links[peer].wanted, true) {
-            self.unsought.push(peer);
+        match self.way(peer) {
+            Way::Itself(_) => {}
+            Way::Memory(neighbors, place) => neighbors.connect(place),
+            Way::Network(network) => network.connect(peer),
         }
+    }
+
+    /// Whether a peer is reached through shared memory.
+    pub fn is_neighbor(&self, peer: usize) -> bool {
+        self.places[peer].is_some()
     }
 
     /// The shortest time to a connected peer and back.
     pub fn round_trip(&self, peer: usize) -> Option<Duration> {
-        self.links[peer].connection.as_deref().map(Connection::round_trip)
-    }
-
-    /// What has been seen of the path to a connected peer.
-    pub fn path_state(&self, peer: usize) -> Option<PathState> {
-        self.links[peer].connection.as_deref().map(Connection::state)
-    }
-
-    /// Has a far path start from what was measured elsewhere.
-    pub fn assume(&mut self, peer: usize, assumption: Assumption) {
-        self.uplink.assume(assumption.capacity);
-        self.links[peer].assumed = Some(assumption);
-        self.links[peer].connection.iter_mut().for_each(|connection| connection.assume(assumption));
-    }
-
-    /// Notes that from now on this many members send through this one's uplink.
-    pub fn share_uplink(&mut self, senders: usize, now: Instant) {
-        self.uplink.share_among(senders, now);
-    }
-
-    /// What this member's own link looks like now. The bandwidth is 0 unless it has lately sent much to
-    /// at least `witnesses` far peers.
-    pub fn estimate(&self, now: Instant, witnesses: usize) -> Estimate {
-        let far = || self.links.iter().filter_map(|link| link.connection.as_deref()?.estimate(now));
-        let is_known = far().filter(|path| path.bandwidth > 0.0).count() >= witnesses;
-        let fastest = far().map(|path| path.bandwidth).fold(0.0, f64::max);
-        Estimate {
-            bandwidth: if is_known { fastest.min(self.uplink.ceiling()) } else { 0.0 },
-            latency: far().map(|path| path.latency).fold(0.0, f64::max),
-        }
+        if self.is_neighbor(peer) { Some(Duration::ZERO) } else { self.network.round_trip(peer) }
     }
 
     /// The shortest time to any peer and back.
+    #[inline]
     pub fn nearest(&self) -> Duration {
-        self.nearest
-    }
-
-    /// Sends a frame of `len` bytes, at most [`MAX_FRAME`], which `fill` writes.
-    pub fn send_frame(&mut self, peer: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
-        if peer == self.me {
-            self.local.push(None, self.pool.filled(len, fill));
-        } else if let Some(outbox) = self.outbox(peer) {
-            outbox.push_frame(len, fill);
-        }
+        if self.neighbors.is_some() { Duration::ZERO } else { self.network.nearest() }
     }
 
     /// The longest payload that is better sent in a frame, which is handed on only once it is whole.
+    #[inline]
     pub fn frame_payload(&self, peer: usize) -> usize {
-        self.links[peer]
-            .connection
-            .as_deref()
-            .map_or(usize::MAX, Connection::frame_payload)
-            .min(FRAME_PAYLOAD)
+        if self.is_neighbor(peer) { shm::FRAME_PAYLOAD } else { self.network.frame_payload(peer) }
+    }
+
+    /// Sends a frame of `len` bytes, at most [`MAX_FRAME`], which `fill` writes.
+    #[inline]
+    pub fn send_frame(&mut self, peer: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
+        match self.way(peer) {
+            Way::Itself(local) => local.push(None, len, fill),
+            Way::Memory(neighbors, place) => neighbors.send_frame(place, len, fill),
+            Way::Network(network) => network.send_frame(peer, len, fill),
+        }
     }
 
     /// How many bytes a bulk stream takes now. After a zero comes [`Event::Writable`].
     pub fn bulk_room(&mut self, peer: usize, id: u64) -> usize {
-        let link = &mut self.links[peer];
-        if link.outbox.has_room(id) {
-            link.connection.as_deref().map_or(BLOCK, Connection::batch_payload)
-        } else {
-            0
+        match self.way(peer) {
+            Way::Itself(_) => BLOCK,
+            Way::Memory(neighbors, place) => neighbors.bulk_room(place, id),
+            Way::Network(network) => network.bulk_room(peer, id),
         }
     }
 
-    /// Adds `len` bytes, which `fill` writes and for which there was room, to a bulk stream.
+    /// Adds `len` bytes, which `fill` writes and for which there just was room, to a bulk stream.
     pub fn send_bulk(&mut self, peer: usize, id: u64, len: usize, last: bool, fill: impl FnOnce(&mut [u8])) {
-        let piece = self.pool.filled(len, fill);
-        if peer == self.me {
-            self.local.push(Some(id), piece);
-        } else if let Some(outbox) = self.outbox(peer) {
-            outbox.push_bulk(id, piece, last);
+        match self.way(peer) {
+            Way::Itself(local) => local.push(Some(id), len, fill),
+            Way::Memory(neighbors, place) => neighbors.send_bulk(place, id, len, fill),
+            Way::Network(network) => network.send_bulk(peer, id, len, last, fill),
+        }
+    }
+
+    /// Whether a peer is another rank of this process, which [`send_parcel`](Self::send_parcel) reaches.
+    pub fn takes_parcels(&self, peer: usize) -> bool {
+        self.is_neighbor(peer) && self.neighbors.as_ref().is_some_and(Neighbors::takes_parcels)
+    }
+
+    /// Sends all of a bulk stream at once.
+    pub fn send_parcel(&mut self, peer: usize, id: u64, parcel: Box<dyn Parcel>) {
+        if let Way::Memory(neighbors, place) = self.way(peer) {
+            neighbors.send_parcel(place, id, parcel);
         }
     }
 
     /// Gives up a bulk stream. The peer may get any part of it.
     pub fn abandon_bulk(&mut self, peer: usize, id: u64) {
-        if let Some(outbox) = self.outbox(peer) {
-            outbox.abandon_bulk(id);
+        if let Way::Network(network) = self.way(peer) {
+            network.abandon_bulk(peer, id);
         }
     }
 
-    /// Sends no frames after those so far. [`Event::Flushed`] follows.
+    /// Notes that the frames so far are the last that matter. [`Event::Flushed`] follows.
     pub fn finish(&mut self, peer: usize) {
-        if let Some(outbox) = self.outbox(peer) {
-            outbox.finish();
+        match self.way(peer) {
+            Way::Itself(_) => {}
+            Way::Memory(neighbors, place) => neighbors.finish(place),
+            Way::Network(network) => network.finish(peer),
         }
     }
 
     /// Ends a link at once, and tells the peer if it can.
     pub fn close(&mut self, peer: usize, now: Instant) {
-        self.outbox(peer);
-        let link = &mut self.links[peer];
-        (link.ended, link.outbox) = (true, Outbox::default());
-        link.connection.iter_mut().for_each(|connection| connection.close(now));
+        match self.way(peer) {
+            Way::Itself(_) => {}
+            Way::Memory(neighbors, place) => neighbors.close(place),
+            Way::Network(network) => network.close(peer, now),
+        }
     }
 
-    /// Whether [`report`](Self::report) has something to say without any new datagram.
+    /// Whether [`report`](Self::report) has something to say.
+    #[inline]
     pub fn has_news(&self) -> bool {
-        !(self.with_news.is_empty() && self.local.is_empty() && self.unreachable.is_empty())
+        self.has_own_news()
+            || self.network.has_news()
+            || self.neighbors.as_ref().is_some_and(Neighbors::has_news)
     }
 
     /// Whether some of that is what this member has sent to itself.
+    #[inline]
     pub fn has_own_news(&self) -> bool {
         !self.local.is_empty()
-    }
-
-    /// Whether [`poll_transmit`](Self::poll_transmit) may have something without any timer.
-    pub fn may_transmit(&self) -> bool {
-        !self.senders.is_empty() || !self.unsought.is_empty() || self.paths.has_outgoing()
     }
 
     /// Passes all news to `handle`, each with the peer that it is about.
     pub fn report(&mut self, now: Instant, mut handle: impl FnMut(usize, Event<'_>)) {
         self.local.drain(|event| handle(self.me, event));
-        for (peer, cause) in self.unreachable.drain(..) {
-            if !std::mem::replace(&mut self.links[peer].ended, true) {
-                handle(peer, Event::Ended(Ending::Lost(cause)));
-            }
+        if let Some(neighbors) = &mut self.neighbors {
+            neighbors.report(now, &mut handle);
         }
-        for peer in self.with_news.drain(..) {
-            let Link { connection, outbox, ended, has_news, .. } = &mut self.links[peer];
-            *has_news = false;
-            let Some(connection) = connection else { continue };
-            connection.report(now, (&mut self.endpoint, &mut self.uplink), outbox, |event| {
-                if !*ended {
-                    *ended = matches!(event, Event::Ended(_));
-                    handle(peer, event);
-                }
-            });
-            self.nearest = self.nearest.min(connection.round_trip());
-            if *ended {
-                *outbox = Outbox::default();
-            }
+        if self.network.has_news() {
+            self.network.report(now, handle);
         }
     }
 
-    /// When [`tick`](Self::tick) may have work.
-    pub fn deadline(&self) -> Option<Instant> {
-        self.next_timer.into_iter().chain(self.paths.deadline()).chain(self.uplink.deadline()).min()
+    /// Whether any member is reached over the network.
+    #[inline]
+    pub(crate) fn has_remote(&self) -> bool {
+        self.neighbors.as_ref().map_or(0, |neighbors| neighbors.peers().len()) + 1 < self.places.len()
     }
 
-    /// Runs the timers that are due.
-    pub fn tick(&mut self, now: Instant) {
-        if self.next_timer.is_none_or(|due| due > now) {
-            return;
-        }
-        self.next_timer = None;
-        for peer in 0..self.links.len() {
-            let Some(connection) = &mut self.links[peer].connection else { continue };
-            match connection.deadline() {
-                Some(due) if due <= now => {
-                    connection.tick(now);
-                    self.stir(peer);
-                }
-                due => self.next_timer = self.next_timer.into_iter().chain(due).min(),
+    #[inline]
+    fn way(&mut self, peer: usize) -> Way<'_> {
+        match (self.places[peer], &mut self.neighbors) {
+            (Some(place), Some(neighbors)) => Way::Memory(neighbors, place as usize),
+            _ if peer == self.me => Way::Itself(&mut self.local),
+            _ => {
+                self.used_network = true;
+                Way::Network(&mut self.network)
             }
         }
     }
-
-    /// Takes in datagrams that came one after the other, and lie `stride` apart.
-    pub fn receive(&mut self, now: Instant, Batch { route, stride }: Batch, mut datagrams: BytesMut) {
-        let mut peer = self.paths.peer_at(route.remote);
-        while !datagrams.is_empty() {
-            if is_probe(&datagrams) {
-                let probe = datagrams.split_to(stride.min(datagrams.len()));
-                // The lower number dials, so that a pair has one connection.
-                if let Some((peer, path)) =
-                    self.paths.handle(now, route, &probe).filter(|&(peer, _)| self.me < peer)
-                {
-                    self.dial(now, peer, &path);
-                }
-                peer = self.paths.peer_at(route.remote);
-            } else if let Some(peer) = peer {
-                self.receive_from(now, peer, Batch { route, stride }, &mut datagrams);
-            } else {
-                return;
-            }
-        }
-    }
-
-    /// Takes at least one datagram off `datagrams`.
-    fn receive_from(&mut self, now: Instant, peer: usize, batch: Batch, datagrams: &mut BytesMut) {
-        let (link, first) = (&mut self.links[peer], batch.stride.min(datagrams.len()));
-        let (packet, mended) = if link.siding.is_empty() && repair::is_protected(&datagrams[..first]) {
-            let (packet, mended) = link.decoder.take(datagrams.split_to(first));
-            link.connection.iter_mut().for_each(|to| to.note_protected(packet.iter().len(), mended.len()));
-            (packet, mended)
-        } else {
-            (link.siding.take(datagrams, batch.stride), Vec::new())
-        };
-        packet
-            .into_iter()
-            .chain(mended)
-            .for_each(|packet| self.receive_packet(now, peer, batch.route, packet));
-    }
-
-    fn receive_packet(&mut self, now: Instant, peer: usize, route: Route, packet: BytesMut) {
-        match self.endpoint.handle(now, alias(peer), None, None, packet, &mut Vec::new()) {
-            Some(DatagramEvent::ConnectionEvent(handle, packet)) => {
-                let Some(connection) = &mut self.links[peer].connection else { return };
-                connection.receive(handle, packet);
-            }
-            Some(DatagramEvent::NewConnection(incoming)) => self.accept(now, peer, route.remote, incoming),
-            Some(DatagramEvent::Response(_)) | None => return,
-        }
-        self.stir(peer);
-    }
-
-    /// Writes the next datagrams to the empty `buffer`.
-    pub fn poll_transmit(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<Batch> {
-        self.unsought.drain(..).for_each(|peer| self.paths.search(peer, now));
-        self.paths.tick(now, |peer, cause| self.unreachable.push((peer, cause)));
-        if let Some(route) = self.paths.poll_transmit(buffer) {
-            return Some(Batch { route, stride: buffer.len() });
-        }
-        loop {
-            let (peer, has_turn) = match self.senders.pop_front() {
-                Some(peer) => (peer, false),
-                None if self.uplink.turns.is_empty() || !self.uplink.is_open(now) => return None,
-                None => (self.uplink.turns.pop_front()?, true),
-            };
-            if let Some(batch) = self.transmit_to(now, peer, has_turn, buffer) {
-                self.let_send(peer);
-                return Some(batch);
-            }
-        }
-    }
-
-    fn transmit_to(
-        &mut self,
-        now: Instant,
-        peer: usize,
-        has_turn: bool,
-        buffer: &mut Vec<u8>,
-    ) -> Option<Batch> {
-        let Link { connection, outbox, may_send, awaits_turn, has_news, .. } = &mut self.links[peer];
-        *(if has_turn { &mut *awaits_turn } else { may_send }) = false;
-        let connection = connection.as_deref_mut()?;
-        let takes_turns = connection.takes_turns();
-        connection.feed(now, outbox, &mut self.uplink, has_turn || !takes_turns);
-        if takes_turns && connection.wants_turn(now, outbox) && !std::mem::replace(awaits_turn, true) {
-            self.uplink.turns.push_back(peer);
-        }
-        if outbox.has_news() && !std::mem::replace(has_news, true) {
-            self.with_news.push(peer);
-        }
-        let batch = connection.poll_transmit(now, outbox, &mut self.uplink, buffer);
-        match batch {
-            None => self.next_timer = self.next_timer.into_iter().chain(connection.deadline()).min(),
-            // Nobody stays to resend a close, and a peer that misses it must wait.
-            Some(batch) if connection.is_closed() && batch.stride == buffer.len() => {
-                *buffer = buffer.repeat(3)
-            }
-            Some(_) => {}
-        }
-        batch
-    }
-
-    fn dial(&mut self, now: Instant, peer: usize, path: &Path) {
-        let mut config = self.tls.client(self.roster.members[peer].fingerprint);
-        let connection = Connection::new(now, path, self.timeout, |transport| {
-            config.transport_config(transport);
-            self.endpoint.connect(now, config, alias(peer), SERVER_NAME)
-        });
-        match connection {
-            Ok(connection) => self.links[peer].attach(connection),
-            Err(error) => self.unreachable.push((peer, error.to_string())),
-        }
-        self.stir(peer);
-    }
-
-    fn accept(&mut self, now: Instant, peer: usize, source: SocketAddr, incoming: quinn_proto::Incoming) {
-        if self.me < peer || self.links[peer].connection.is_some() || self.links[peer].ended {
-            return self.endpoint.ignore(incoming);
-        }
-        let mut config = self.tls.server(Some(self.roster.members[peer].fingerprint));
-        let path = self.paths.path_for_caller(peer, source);
-        let accepted = Connection::new(now, &path, self.timeout, |transport| {
-            config.transport_config(transport).migration(false);
-            self.endpoint.accept(incoming, now, &mut Vec::new(), Some(Arc::new(config))).map_err(drop)
-        });
-        // A first packet that was damaged on its way is sent again.
-        if let Ok(connection) = accepted {
-            self.paths.end_search(peer);
-            self.links[peer].attach(connection);
-        }
-    }
-
-    /// The outbox of a link that has not ended, which is then due to send.
-    fn outbox(&mut self, peer: usize) -> Option<&mut Outbox> {
-        if peer == self.me || self.links[peer].ended {
-            return None;
-        }
-        self.connect(peer);
-        self.let_send(peer);
-        Some(&mut self.links[peer].outbox)
-    }
-
-    fn let_send(&mut self, peer: usize) {
-        if !std::mem::replace(&mut self.links[peer].may_send, true) {
-            self.senders.push_back(peer);
-        }
-    }
-
-    fn stir(&mut self, peer: usize) {
-        self.let_send(peer);
-        if !std::mem::replace(&mut self.links[peer].has_news, true) {
-            self.with_news.push(peer);
-        }
-    }
-}
-
-/// The address under which QUIC knows a peer, whatever the real path.
-fn alias(peer: usize) -> SocketAddr {
-    (Ipv6Addr::from(0xfd << 120 | peer as u128), 1).into()
 }

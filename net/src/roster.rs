@@ -5,7 +5,7 @@ use std::{fmt, net::SocketAddr};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Identity,
+    Error, Identity, Memory,
     identity::{Fingerprint, random_secret},
     io::{self, Socket},
 };
@@ -19,6 +19,9 @@ pub struct Member {
     pub machine: u64,
     /// Equal for peers that also share a network stack.
     pub host: u64,
+    /// The processors that it can keep busy.
+    pub cores: usize,
+    pub(crate) memory: Option<io::memory::Handle>,
 }
 
 impl Member {
@@ -29,7 +32,15 @@ impl Member {
             fingerprint: identity.fingerprint(),
             machine: io::machine(),
             host: io::host(),
+            cores: io::Processors::get().usable,
+            memory: None,
         })
+    }
+
+    /// The same peer, which offers this memory to the others on its host.
+    #[must_use]
+    pub fn sharing(self, memory: Option<&Memory>) -> Self {
+        Self { memory: memory.map(Memory::handle), ..self }
     }
 }
 

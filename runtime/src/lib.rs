@@ -60,7 +60,7 @@ pub use rankwise_collectives::{
 pub use rankwise_derive::Element;
 pub use rankwise_net::Link;
 pub use request::{Operation, Request, Scope, Work, block_on, scope};
-pub use settings::Settings;
+pub use settings::{Settings, Transport};
 pub use start::{init, run};
 
 /// What this crate's macros need.

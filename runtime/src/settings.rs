@@ -1,6 +1,6 @@
 //! What a user may tune.
 
-use std::{env, time::Duration};
+use std::{env, num::NonZero, str::FromStr, time::Duration};
 
 use rankwise_collectives::{Fault, Forced, Kind};
 use rankwise_net::Link;
@@ -21,7 +21,36 @@ pub struct Settings {
     pub(crate) peer_timeout: Option<Duration>,
     pub(crate) budget: usize,
     pub(crate) link: Option<Link>,
+    pub(crate) transport: Transport,
     pub(crate) forced: Forced,
+}
+
+/// How the ranks of one host reach each other.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Transport {
+    /// Through shared memory where they can, unless a link is emulated.
+    #[default]
+    Auto,
+    /// Over QUIC, like all others.
+    Quic,
+    /// As if each run of this many consecutive ranks had a host of its own.
+    Hosts(NonZero<usize>),
+}
+
+impl FromStr for Transport {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match (text, text.strip_prefix("hosts:").map(str::parse)) {
+            ("auto", _) => Ok(Self::Auto),
+            ("quic", _) => Ok(Self::Quic),
+            (_, Some(Ok(ranks))) => Ok(Self::Hosts(ranks)),
+            _ => {
+                Err(format!("{text:?} is none of \"auto\", \"quic\" and \"hosts:N\", with N ranks to a host"))
+            }
+        }
+    }
 }
 
 impl Default for Settings {
@@ -30,6 +59,7 @@ impl Default for Settings {
             peer_timeout: Some(Duration::from_secs(15)),
             budget: 128 << 20,
             link: None,
+            transport: Transport::Auto,
             forced: Forced::default(),
         }
     }
@@ -47,6 +77,7 @@ impl Settings {
             peer_timeout: variable("RANKWISE_PEER_TIMEOUT", parse_timeout)?.unwrap_or(defaults.peer_timeout),
             budget: variable("RANKWISE_BUDGET_MIB", parse_mebibytes)?.unwrap_or(defaults.budget),
             link: variable("RANKWISE_LINK", str::parse)?,
+            transport: variable("RANKWISE_TRANSPORT", str::parse)?.unwrap_or_default(),
             forced: variable("RANKWISE_ALGORITHMS", parse_algorithms)?.unwrap_or_default(),
         })
     }
@@ -75,6 +106,22 @@ impl Settings {
     #[must_use]
     pub fn link(self, link: Link) -> Self {
         Self { link: Some(link), ..self }
+    }
+
+    /// Chooses how the ranks of one host reach each other.
+    ///
+    /// The variable is `RANKWISE_TRANSPORT`: `auto`, `quic` or `hosts:N`.
+    #[must_use]
+    pub fn transport(self, transport: Transport) -> Self {
+        Self { transport, ..self }
+    }
+
+    pub(crate) fn shares_memory(&self) -> bool {
+        match self.transport {
+            Transport::Auto => self.link.is_none(),
+            Transport::Quic => false,
+            Transport::Hosts(_) => true,
+        }
     }
 
     /// Does [`Comm::force`](crate::Comm::force) on the world.

@@ -20,6 +20,6 @@ fn addresses() -> Vec<u8> {
     format!("{:?}", if_addrs::get_if_addrs().unwrap_or_default()).into()
 }
 
-fn number(bytes: &[u8]) -> u64 {
+pub(super) fn number(bytes: &[u8]) -> u64 {
     u64::from_le_bytes(*fingerprint(bytes).first_chunk().expect("a hash has eight bytes"))
 }

@@ -1,13 +1,14 @@
-//! The system calls: a UDP socket, a way to wait for it, and facts about the machine.
+//! The system calls: a UDP socket, a way to wait for it, shared memory, and facts about the machine.
 
 mod machine;
+pub(crate) mod memory;
 mod readiness;
 mod scheduling;
 mod socket;
 
 pub(crate) use machine::{host, machine};
 pub use readiness::Readiness;
-pub use scheduling::prefer_short_turns;
+pub use scheduling::{Processors, prefer_short_turns};
 pub use socket::{Reach, Socket};
 
 use std::net::{IpAddr, SocketAddr};

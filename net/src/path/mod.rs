@@ -193,6 +193,7 @@ impl Paths {
         self.searches = searches;
     }
 
+    #[inline]
     pub fn has_outgoing(&self) -> bool {
         !self.outgoing.is_empty()
     }

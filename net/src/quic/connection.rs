@@ -195,9 +195,7 @@ impl Connection {
             (ConnectionError::ApplicationClosed(close), _) if close.error_code == 0u8.into() => {
                 Ending::Closed
             }
-            (ConnectionError::TimedOut, Some(timeout)) => {
-                Ending::Lost(format!("it was silent for {timeout:?}"))
-            }
+            (ConnectionError::TimedOut, Some(timeout)) => Ending::silent(timeout),
             _ => Ending::Lost(reason.to_string()),
         }
     }

@@ -22,12 +22,12 @@ const DIAL_TIME: Duration = Duration::from_secs(10);
 pub fn join(
     ticket: &Ticket,
     rank: usize,
+    member: Member,
     identity: &Identity,
     socket: &Socket,
 ) -> Result<Arc<Roster>, Error> {
     // A runtime of its own ends every task that reads the socket before the rank takes it over.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let member = Member::new(identity, socket)?;
     let roster = runtime.block_on(async {
         let connection = dial(ticket, identity, socket.duplicate()?).await?;
         let proof = hmac::sign(&proof_key(&ticket.secret), &challenge(&connection)).as_ref().to_vec();
@@ -76,7 +76,8 @@ mod tests {
     fn joiner(ticket: &Ticket, rank: usize) -> tokio::task::JoinHandle<Result<Arc<Roster>, Error>> {
         let ticket = ticket.clone();
         tokio::task::spawn_blocking(move || {
-            join(&ticket, rank, &Identity::generate()?, &Socket::bind(Reach::Host)?)
+            let (identity, socket) = (Identity::generate()?, Socket::bind(Reach::Host)?);
+            join(&ticket, rank, Member::new(&identity, &socket)?, &identity, &socket)
         })
     }
 

@@ -99,7 +99,7 @@ impl Actor {
         }
         let Location { bandwidth, latency, site, .. } = current.locations()[self.me];
         // One slow path does not show whose link is slow, unless there is only one other.
-        let seen = peers.estimate(now, current.sites().min(3) - 1);
+        let seen = peers.network.estimate(now, current.sites().min(3) - 1);
         let estimate = Estimate {
             bandwidth: if seen.bandwidth > 0.0 { seen.bandwidth * *asymmetry } else { bandwidth },
             // Only a site's first rank is sure to be connected to the others.

@@ -121,6 +121,11 @@ impl Actor {
         had_news
     }
 
+    /// Whether an [`exchange`](Self::exchange) without news would do nothing.
+    pub fn is_settled(&self) -> bool {
+        self.replies.is_empty() && self.cut.is_empty() && self.leaving.is_none()
+    }
+
     fn send_replies(&mut self, peers: &mut Peers) {
         self.replies.drain(..).for_each(|(peer, frame)| frame.send(peers, peer));
     }
@@ -133,6 +138,7 @@ impl Actor {
                 return self.on_frame(peer, frame, payload);
             }
             Event::Bulk(id, chunks) => return self.on_bulk(peer, id, chunks),
+            Event::Parcel(id, parcel) => return self.on_parcel(peer, id, parcel),
             Event::Writable(id) => self.on_writable(id),
             Event::Flushed => self.on_flushed(peer),
             Event::Ended(ending) => self.on_ended(peer, ending),

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
+use rankwise_net::Parcel;
 use smallvec::SmallVec;
 
 #[derive(Debug)]
@@ -10,6 +11,8 @@ pub(super) enum Payload {
     /// Copied out of its frame, so that it pins no receive buffer; read up to the offset.
     Inline(SmallVec<[u8; 32]>, usize),
     Chunks(VecDeque<Bytes>),
+    /// The sender's own buffer, read up to the offset.
+    Parcel(Box<dyn Parcel>, usize),
 }
 
 impl Payload {
@@ -24,6 +27,10 @@ impl Payload {
         match self {
             Self::Inline(bytes, offset) => {
                 sink(&bytes[*offset..*offset + len]);
+                *offset += len;
+            }
+            Self::Parcel(parcel, offset) => {
+                parcel.read(*offset, len, &mut sink);
                 *offset += len;
             }
             Self::Chunks(chunks) => {
@@ -42,7 +49,7 @@ impl Payload {
     /// Puts back all that was read.
     pub fn unread(&mut self, read: Vec<u8>) {
         match self {
-            Self::Inline(_, offset) => *offset = 0,
+            Self::Inline(_, offset) | Self::Parcel(_, offset) => *offset = 0,
             Self::Chunks(chunks) => chunks.push_front(read.into()),
         }
     }

@@ -1,9 +1,13 @@
 //! Messages on their way in, and the receives that take them.
 
-use std::collections::{VecDeque, hash_map::Entry};
+use std::{
+    any::Any,
+    collections::{VecDeque, hash_map::Entry},
+};
 
 use bytes::Bytes;
 use rankwise_collectives::{Arrival, Contract, element::Signature};
+use rankwise_net::Parcel;
 
 use super::{
     Actor, Envelope, MessageKey, Pattern, ReceiveKey, TaskKey, Violation, payload::Payload, wire::Frame,
@@ -124,6 +128,17 @@ impl Actor {
         message.read += len;
     }
 
+    /// Offers `adopt` the sender's own buffer, if the message is one. If it takes that, all is read.
+    pub fn hand_parcel(&mut self, message: MessageKey, adopt: impl FnOnce(&mut dyn Any) -> bool) -> bool {
+        let message = &mut self.messages[message];
+        let Payload::Parcel(parcel, 0) = &mut message.payload else { return false };
+        let adopted = adopt(&mut **parcel);
+        if adopted {
+            (message.payload, message.read) = (Payload::Chunks(VecDeque::new()), message.len);
+        }
+        adopted
+    }
+
     /// Ends a receive, and its message with it.
     pub fn consume(&mut self, receive: ReceiveKey) {
         if let Some(message) = self.unpost(receive) {
@@ -205,6 +220,22 @@ impl Actor {
                 Ok(())
             }
         }
+    }
+
+    pub(super) fn on_parcel(
+        &mut self,
+        peer: usize,
+        id: u64,
+        parcel: Box<dyn Parcel>,
+    ) -> Result<(), Violation> {
+        let Some(&Stream::Of(key)) = self.streams.get(&(peer, id)) else { return Ok(()) };
+        let message = &mut self.messages[key];
+        if (message.arrived, message.len) != (0, parcel.size()) {
+            return Err("another message than it announced");
+        }
+        (message.arrived, message.payload) = (message.len, Payload::Parcel(parcel, 0));
+        message.receive.inspect(|&receive| self.tasks.wake(self.receives[receive].task));
+        Ok(())
     }
 
     pub(super) fn on_committed(&mut self, peer: usize, id: u64) {

@@ -3,7 +3,7 @@
 //! A send ends in the very write that hands over its last byte. Until then it can be withdrawn,
 //! and the receiver, which lacks that byte, cannot have delivered it.
 
-use rankwise_net::Peers;
+use rankwise_net::{Parcel, Peers};
 
 use super::{Actor, Envelope, TaskKey, wire::Frame};
 use crate::Cause;
@@ -41,7 +41,7 @@ impl Actor {
         ready: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<Option<usize>, Cause> {
-        let Sending { to, envelope, len, task, .. } = *message;
+        let Sending { to, envelope, len, .. } = *message;
         self.check_listening(to)?;
         let id = match message.id {
             Some(id) => id,
@@ -52,10 +52,7 @@ impl Actor {
                     Frame::send_inline(envelope, peers, to, len, fill);
                     return Ok(Some(len));
                 }
-                let id = *message.id.insert(self.tick());
-                Frame::Streamed { envelope, id, len, prepaid }.send(peers, to);
-                self.sends.insert(id, Send { to, task, written: 0, allowed: prepaid });
-                id
+                self.begin_stream(peers, message, prepaid)
             }
         };
         let send = self.sends.get_mut(&id).expect("a send is known until its last write");
@@ -79,6 +76,35 @@ impl Actor {
             message.id = None;
         }
         Ok(Some(taken))
+    }
+
+    /// Sends all of a message as the buffer that `parcel` makes. Says whether it could do that now.
+    pub fn pass(
+        &mut self,
+        peers: &mut Peers,
+        message: &mut Sending,
+        parcel: impl FnOnce() -> Box<dyn Parcel>,
+    ) -> Result<bool, Cause> {
+        let Sending { to, len, .. } = *message;
+        self.check_listening(to)?;
+        let id = message.id.unwrap_or_else(|| {
+            let prepaid = self.peers[to].credit.prepay(len);
+            self.begin_stream(peers, message, prepaid)
+        });
+        if self.sends[&id].allowed < Some(len) {
+            return if message.private { Ok(false) } else { self.check_receiving(to).map(|()| false) };
+        }
+        peers.send_parcel(to, id, parcel());
+        self.sends.remove(&id);
+        message.id = None;
+        Ok(true)
+    }
+
+    fn begin_stream(&mut self, peers: &mut Peers, message: &mut Sending, prepaid: Option<usize>) -> u64 {
+        let (Sending { to, envelope, len, task, .. }, id) = (*message, *message.id.insert(self.tick()));
+        Frame::Streamed { envelope, id, len, prepaid }.send(peers, to);
+        self.sends.insert(id, Send { to, task, written: 0, allowed: prepaid });
+        id
     }
 
     /// Gives up a send that has not ended. A collective's needs no `notice`: its abort is one.

@@ -7,6 +7,8 @@ use smallvec::SmallVec;
 
 use super::TaskKey;
 
+const WARINESS: u8 = 16;
+
 #[derive(Debug, Default)]
 pub(crate) struct Tasks {
     wakers: SlotMap<TaskKey, Option<Waker>>,
@@ -14,10 +16,18 @@ pub(crate) struct Tasks {
     watchers: Vec<TaskKey>,
     /// A waker may run any code, even when it is dropped, so none is used under the rank's lock.
     due: SmallVec<[Waker; 2]>,
+    /// How many more operations must run alone before that is taken to be the rule.
+    wary: u8,
 }
 
 impl Tasks {
+    /// Whether the latest operations have each been the only one.
+    pub fn is_alone(&self) -> bool {
+        self.wary == 0
+    }
+
     pub fn add(&mut self) -> TaskKey {
+        self.wary = if self.wakers.is_empty() { self.wary.saturating_sub(1) } else { WARINESS };
         self.wakers.insert(None)
     }
 

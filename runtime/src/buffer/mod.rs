@@ -23,16 +23,18 @@ mod loan;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod operands;
+mod parcel;
 mod parts;
 mod serde;
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 pub use data::{Data, form};
 pub(crate) use data::{Finished, Holder};
 pub use laid::Laid;
 pub use loan::{Lend, Loan};
 pub use operands::Operands;
+pub(crate) use parcel::Given;
 pub use parts::{Mixed, Parts, Ragged};
 use rankwise_collectives::{
     Fault, Split,
@@ -74,6 +76,12 @@ pub trait BufferMut: Buffer {
     #[doc(hidden)]
     fn resize(&mut self, _bytes: usize) -> Result<(), Fault> {
         Ok(())
+    }
+
+    /// Becomes the vector in a parcel, if it can.
+    #[doc(hidden)]
+    fn adopt(&mut self, _parcel: &mut dyn Any) -> bool {
+        false
     }
 }
 
@@ -213,6 +221,10 @@ slices! {
             let too_long = || Fault::argument("data", format!("cannot grow to {bytes} bytes: out of memory"));
             *self = zeroed(count).ok_or_else(too_long)?;
             Ok(())
+        }
+
+        fn adopt(&mut self, parcel: &mut dyn Any) -> bool {
+            parcel.downcast_mut().map(|Given(elements)| *self = std::mem::take(elements)).is_some()
         }
     }
 }

@@ -45,11 +45,14 @@ fn take_turn(rank: &Rank, readiness: &mut Option<Readiness>) -> Home {
     let before = state.turns.home;
     state.turns.home = match before {
         Home::Stopped => Home::Stopped,
-        _ if !state.turns.take_over(now, &mut state.actor.tasks) => Home::StandingBy,
+        _ if !state.turns.take_over(now, &mut state.actor.tasks) => {
+            state.node.set_sleeping(false);
+            Home::StandingBy
+        }
         _ => {
             // Without a descriptor to spare, the task looks at the socket every millisecond.
             *readiness = readiness.take().or_else(|| state.node.socket().readiness().ok());
-            if state.step(now) || state.node.has_work() {
+            if state.step(now) || state.node.has_work() || state.node.set_sleeping(true) {
                 Home::Rung
             } else {
                 Home::Listening(state.deadline())

@@ -14,8 +14,9 @@ use std::{
 
 use parking_lot::{Mutex, MutexGuard};
 use rankwise_net::Node;
-pub(crate) use threads::{Threads, cores};
+pub(crate) use threads::Threads;
 use tokio::sync::Notify;
+pub(crate) use turns::Manner;
 use turns::Turns;
 pub(crate) use wait::{Attempt, Waiter, is_giving_way, without_spinning};
 
@@ -44,9 +45,9 @@ pub(crate) struct State {
 }
 
 impl Rank {
-    /// Makes the rank and starts its home task. `spare_core` says that waiters may spin.
-    pub fn start(me: usize, actor: Actor, node: Node, threads: Arc<Threads>, spare_core: bool) -> Arc<Self> {
-        let (turns, is_emulated) = (Turns::new(spare_core), node.is_emulated());
+    /// Makes the rank and starts its home task.
+    pub fn start(me: usize, actor: Actor, node: Node, threads: Arc<Threads>, manner: Manner) -> Arc<Self> {
+        let (turns, is_emulated) = (Turns::new(manner), node.is_emulated());
         let state =
             Mutex::new(State { actor, node, running: 0, unreported: None, workspaces: Vec::new(), turns });
         let rank = Arc::new(Self { me, is_emulated, threads, state, bell: Notify::new() });
@@ -90,9 +91,19 @@ impl State {
     /// Sends what operations have queued, and leaves the rest and the timers to the home task.
     pub fn flush(&mut self, now: Instant) -> bool {
         let busy = self.send(now);
-        let due = if self.node.has_work() { Some(now) } else { self.deadline() };
-        self.turns.need_home_by(due);
+        if self.turns.is_home_listening() {
+            let is_due = self.node.has_work() || self.node.heard_bell();
+            self.turns.need_home_by(if is_due { Some(now) } else { self.deadline() });
+        }
         busy
+    }
+
+    /// [`flush`](Self::flush), without a look at the clock if nothing is queued.
+    #[inline]
+    pub fn settle(&mut self) {
+        if !(self.node.is_settled() && self.actor.is_settled()) {
+            self.flush(Instant::now());
+        }
     }
 
     /// Has the home task take over at once.

@@ -1,6 +1,6 @@
 //! The threads that the library owns, shared by a job's ranks in one process.
 
-use std::{io, num::NonZero, sync::OnceLock, thread::available_parallelism};
+use std::{io, sync::OnceLock};
 
 use rankwise_net::io::prefer_short_turns;
 use tokio::runtime::{Builder, Runtime};
@@ -10,22 +10,19 @@ pub(crate) struct Threads {
     homes: Option<Runtime>,
     /// Runs started operations. It is made when the first needs it.
     workers: OnceLock<io::Result<Runtime>>,
-    ranks: usize,
-}
-
-pub(crate) fn cores() -> usize {
-    available_parallelism().map_or(1, NonZero::get)
+    worker_count: usize,
 }
 
 fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
     let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(threads.min(cores())).thread_name(name).on_thread_start(prefer_short_turns);
+    builder.worker_threads(threads).thread_name(name).on_thread_start(prefer_short_turns);
     builder.enable_all().build()
 }
 
 impl Threads {
-    pub fn new(ranks: usize) -> io::Result<Self> {
-        Ok(Self { homes: Some(runtime("rankwise-home", ranks)?), workers: OnceLock::new(), ranks })
+    pub fn new(ranks: usize, cores: usize) -> io::Result<Self> {
+        let homes = Some(runtime("rankwise-home", ranks.min(cores))?);
+        Ok(Self { homes, workers: OnceLock::new(), worker_count: cores.min(4 * ranks) })
     }
 
     pub fn spawn_home(&self, task: impl Future<Output = ()> + Send + 'static) {
@@ -35,7 +32,7 @@ impl Threads {
     /// Runs a step of a started operation. One that `may_block` gets a thread to itself, from a pool
     /// that grows.
     pub fn spawn_work(&self, may_block: bool, work: impl FnOnce() + Send + 'static) {
-        match self.workers.get_or_init(|| runtime("rankwise-work", 4 * self.ranks)) {
+        match self.workers.get_or_init(|| runtime("rankwise-work", self.worker_count)) {
             Ok(workers) if may_block => workers.spawn_blocking(work),
             Ok(workers) => workers.spawn(async { work() }),
             Err(_) => self.homes().spawn_blocking(work),

@@ -5,6 +5,7 @@
 
 use std::time::{Duration, Instant};
 
+use rankwise_net::io::Processors;
 use rustc_hash::FxHashSet;
 
 use crate::actor::{TaskKey, Tasks};
@@ -29,9 +30,31 @@ pub(super) enum Home {
     Stopped,
 }
 
+/// How a waiter passes the time until a near peer answers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Manner {
+    /// There is a core for each rank.
+    Spin,
+    /// It offers its core to the others between looks, which costs less than to sleep and be woken.
+    Yield,
+    /// Any time that it took would come out of a quota that others need.
+    Sleep,
+}
+
+impl Manner {
+    /// For one of this many ranks on a machine.
+    pub fn new(ranks: usize, processors: Processors) -> Self {
+        match processors {
+            Processors { usable, .. } if ranks <= usable => Self::Spin,
+            Processors { is_rationed: true, .. } => Self::Sleep,
+            _ => Self::Yield,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Turns {
-    spare_core: bool,
+    pub manner: Manner,
     pub home: Home,
     ring: bool,
     spinner: Option<TaskKey>,
@@ -43,10 +66,10 @@ pub(super) struct Turns {
 }
 
 impl Turns {
-    pub fn new(spare_core: bool) -> Self {
+    pub fn new(manner: Manner) -> Self {
         let queued = FxHashSet::default();
         Self {
-            spare_core,
+            manner,
             home: Home::Rung,
             ring: false,
             spinner: None,
@@ -68,7 +91,7 @@ impl Turns {
             self.queued.insert(task);
             return false;
         }
-        if !(self.spare_core && nearest < NEAR && within(self.active_at, SPIN)) {
+        if !(self.manner != Manner::Sleep && nearest < NEAR && within(self.active_at, SPIN)) {
             self.spinner.take_if(|spinner| *spinner == task);
             self.hand_over();
             return false;
@@ -104,6 +127,10 @@ impl Turns {
         if self.home == Home::StandingBy {
             (self.home, self.ring) = (Home::Rung, true);
         }
+    }
+
+    pub fn is_home_listening(&self) -> bool {
+        matches!(self.home, Home::Listening(_))
     }
 
     pub fn need_home_by(&mut self, due: Option<Instant>) {

@@ -6,12 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Rank, State};
+use super::{Manner, Rank, State};
 use crate::actor::TaskKey;
 
 /// A spinning poll gives way to other tasks after this long without progress.
 const IDLE_SLICE: Duration = Duration::from_micros(30);
-/// The first poll gives way sooner, as what it waits for may be the next future in a `join!`.
+/// On a crowded machine, where time passes without it, after it has offered its core this often.
+const IDLE_YIELDS: u32 = 16;
+/// Beside other operations the first poll gives way sooner, as what it waits for may be the next future in a `join!`.
 const FIRST_SLICE: Duration = Duration::from_micros(1);
 /// An operation that has work reads the socket only this often, as a read of nothing costs too.
 const READ_EVERY: Duration = Duration::from_micros(120);
@@ -88,38 +90,46 @@ impl Waiter {
         if !first {
             let _woken_by_own_steps = rank.lock().actor.tasks.set_waker(task, None);
         }
-        let idle_slice = if first { FIRST_SLICE } else { IDLE_SLICE };
-        let (mut began, mut moved_at, mut read_at, mut asleep) = (None, None, None, false);
+        let mut clock = None;
+        let mut asleep = false;
         loop {
             let outcome = attempt();
-            let (now, mut state) = (Instant::now(), rank.lock());
+            let mut state = rank.lock();
             let stuck = match outcome {
                 Attempt::Done(value) => {
-                    let waker = state.actor.tasks.set_waker(task, None);
-                    state.flush(now);
+                    let waker = asleep.then(|| state.actor.tasks.set_waker(task, None));
+                    state.settle();
                     drop((state, waker));
                     return Poll::Ready(value);
                 }
                 Attempt::Stuck if asleep => {
-                    state.flush(now);
+                    state.settle();
                     return Poll::Pending;
                 }
                 Attempt::Stuck => true,
                 Attempt::Moved => false,
             };
-            let spins = MAY_SPIN.get() && state.claim(task, now, moved_at.is_none() && first || !stuck);
-            let reads = spins && (stuck || read_at.is_none_or(|read_at| now > read_at + READ_EVERY));
-            read_at = if reads { Some(now) } else { read_at };
-            let moved = state.flush(now) | (reads && state.drive(now)) | !stuck;
-            let (began, moved_at) = (*began.get_or_insert(now), moved_at.get_or_insert(now));
+            let now = Instant::now();
+            let spins = MAY_SPIN.get() && state.claim(task, now, clock.is_none() && first || !stuck);
+            let clock = clock.get_or_insert(Clock { began: now, moved_at: now, read_at: None, yields: 0 });
+            let reads = spins && (stuck || clock.read_at.is_none_or(|read_at| now > read_at + READ_EVERY));
+            clock.read_at = if reads { Some(now) } else { clock.read_at };
+            let moved = state.drive(now, reads, stuck) | !stuck;
             if moved {
-                *moved_at = now;
+                (clock.moved_at, clock.yields) = (now, 0);
             }
-            let gives_way = now > began + BUSY_SLICE || now > *moved_at + idle_slice;
+            let (yields, is_alone) = (state.turns.manner == Manner::Yield, state.actor.tasks.is_alone());
+            let idles = match first && !is_alone {
+                true if yields => !moved,
+                true => now > clock.moved_at + FIRST_SLICE,
+                false if yields => clock.yields >= IDLE_YIELDS,
+                false => now > clock.moved_at + IDLE_SLICE,
+            };
+            let gives_way = idles || now > clock.began + BUSY_SLICE;
             // News may come between an attempt and here, so one more follows once the waker is set.
-            asleep = stuck && !spins;
-            let replaced =
-                (asleep || gives_way).then(|| state.actor.tasks.set_waker(task, Some(cx.waker().clone())));
+            let was_asleep = std::mem::replace(&mut asleep, stuck && !spins);
+            let waker = (asleep || gives_way).then(|| cx.waker().clone());
+            let replaced = (waker.is_some() || was_asleep).then(|| state.actor.tasks.set_waker(task, waker));
             if gives_way && !asleep {
                 state.turns.note_yield(task, now);
                 drop((state, replaced));
@@ -129,8 +139,20 @@ impl Waiter {
                 return Poll::Pending;
             }
             drop((state, replaced));
+            if yields && spins && !moved {
+                clock.yields += 1;
+                std::thread::yield_now();
+            }
         }
     }
+}
+
+/// How one poll has spent its time.
+struct Clock {
+    began: Instant,
+    moved_at: Instant,
+    read_at: Option<Instant>,
+    yields: u32,
 }
 
 impl State {
@@ -141,11 +163,20 @@ impl State {
         self.turns.claim(task, now, self.node.peers.nearest())
     }
 
-    fn drive(&mut self, now: Instant) -> bool {
-        let received = self.node.receive(now);
+    /// Sends what is queued, and takes in news if it `reads`. Says whether anything happened.
+    #[inline]
+    fn drive(&mut self, now: Instant, reads: bool, stuck: bool) -> bool {
+        let sent = !(self.node.is_settled() && self.actor.is_settled()) && self.flush(now);
+        if !reads {
+            return sent;
+        }
+        if stuck && !sent && self.turns.manner == Manner::Spin {
+            self.node.await_record();
+        }
+        let received = self.node.poll(now);
         if received {
             self.turns.note_activity(now);
         }
-        (received || self.node.has_work()) && (self.flush(now) | received)
+        sent | ((received || self.node.has_work()) && (self.flush(now) | received))
     }
 }

@@ -4,16 +4,16 @@ use std::{sync::Arc, time::Instant};
 
 use rankwise_collectives::Forced;
 use rankwise_net::{
-    Identity, Member, Node, Peers, Roster, Ticket,
-    io::{Reach, Socket},
+    Identity, Member, Memory, Node, Peers, Roster, Ticket,
+    io::{Processors, Reach, Socket},
     variables,
 };
 
 use super::Session;
 use crate::{
-    Comm, Error, Result, Settings,
+    Comm, Error, Result, Settings, Transport,
     actor::Actor,
-    driver::{Rank, Threads, cores},
+    driver::{Manner, Rank, Threads},
     settings::variable,
 };
 
@@ -45,18 +45,20 @@ pub(super) async fn form(settings: &Settings, ranks: usize) -> Result<Vec<Seat>>
         }
     };
     let is_launched = launched.is_some();
-    let (identity, roster, sockets) = match launched {
-        Some((ticket, rank)) => join(ticket, rank, identity).await?,
-        None => assemble(ranks, identity)?,
+    let Formed { identity, roster, memory, sockets } = match launched {
+        Some((ticket, rank)) => join(settings, ticket, rank, identity).await?,
+        None => assemble(settings, ranks, identity)?,
     };
-    let threads = Arc::new(Threads::new(sockets.len()).map_err(Error::start)?);
+    let processors = Processors::get();
+    let threads = Arc::new(Threads::new(sockets.len(), processors.usable).map_err(Error::start)?);
     let ranks = roster.members.len();
     let seat = |(me, socket): (usize, Socket)| {
         let neighbours = roster.members.iter().filter(|member| member.machine == roster.members[me].machine);
-        let peers = Peers::new(me, roster.clone(), &identity, settings.peer_timeout, Instant::now())?;
+        let peers =
+            Peers::new(me, roster.clone(), &identity, memory.clone(), settings.peer_timeout, Instant::now())?;
         let (actor, node) =
             (Actor::new(me, ranks, settings.budget), Node::new(peers, me, socket, settings.link));
-        let rank = Rank::start(me, actor, node, threads.clone(), neighbours.count() <= cores());
+        let rank = Rank::start(me, actor, node, threads.clone(), Manner::new(neighbours.count(), processors));
         Ok(Seat {
             session: Arc::new(Session::new(rank, is_launched)),
             roster: roster.clone(),
@@ -66,26 +68,47 @@ pub(super) async fn form(settings: &Settings, ranks: usize) -> Result<Vec<Seat>>
     sockets.into_iter().map(seat).collect()
 }
 
-/// This process's identity, the job's roster, and a socket for each of the process's ranks.
-type Formed = (Identity, Arc<Roster>, Vec<(usize, Socket)>);
+struct Formed {
+    identity: Identity,
+    roster: Arc<Roster>,
+    memory: Option<Memory>,
+    /// Each of the process's ranks, with its socket.
+    sockets: Vec<(usize, Socket)>,
+}
 
-async fn join(ticket: Ticket, rank: usize, identity: Identity) -> Result<Formed> {
+async fn join(settings: &Settings, ticket: Ticket, rank: usize, identity: Identity) -> Result<Formed> {
+    let memory = settings.shares_memory().then(Memory::for_process).transpose();
+    let memory = memory.inspect_err(|error| tracing::info!(%error, "no shared memory")).ok().flatten();
+    let socket = Socket::bind(ticket.reach()).map_err(Error::start)?;
+    let member = placed(settings, Member::new(&identity, &socket)?.sharing(memory.as_ref()), rank);
     let (sender, joined) = tokio::sync::oneshot::channel();
     let join = move || {
-        let socket = Socket::bind(ticket.reach()).map_err(Error::start)?;
-        let roster = rankwise_net::join(&ticket, rank, &identity, &socket)?;
-        Ok((identity, roster, vec![(rank, socket)]))
+        let roster = rankwise_net::join(&ticket, rank, member, &identity, &socket)?;
+        Ok(Formed { identity, roster, memory, sockets: vec![(rank, socket)] })
     };
     std::thread::Builder::new().spawn(|| drop(sender.send(join()))).map_err(Error::start)?;
     joined.await.map_err(Error::start)?
 }
 
-fn assemble(ranks: usize, identity: Identity) -> Result<Formed> {
+fn assemble(settings: &Settings, ranks: usize, identity: Identity) -> Result<Formed> {
     if ranks == 0 {
         return Err(Error::start("argument `ranks` is 0, but a job needs at least 1"));
     }
-    let sockets =
-        (0..ranks).map(|_| Socket::bind(Reach::Host)).collect::<Result<Vec<_>, _>>().map_err(Error::start)?;
-    let members = sockets.iter().map(|socket| Member::new(&identity, socket)).collect::<Result<_, _>>()?;
-    Ok((identity, Arc::new(Roster::new(members)?), sockets.into_iter().enumerate().collect()))
+    let sockets = (0..ranks).map(|rank| Ok((rank, Socket::bind(Reach::Host).map_err(Error::start)?)));
+    let sockets = sockets.collect::<Result<Vec<_>>>()?;
+    let shares = settings.shares_memory() && ranks > 1;
+    let memory = shares.then(|| Memory::for_threads(ranks)).transpose().map_err(Error::start)?;
+    let member = |(rank, socket): &(usize, Socket)| {
+        Ok(placed(settings, Member::new(&identity, socket)?.sharing(memory.as_ref()), *rank))
+    };
+    let roster = Arc::new(Roster::new(sockets.iter().map(member).collect::<Result<_>>()?)?);
+    Ok(Formed { identity, roster, memory, sockets })
+}
+
+/// The member, on the host that the settings pretend.
+fn placed(settings: &Settings, mut member: Member, rank: usize) -> Member {
+    if let Transport::Hosts(ranks) = settings.transport {
+        member.host ^= (rank / ranks) as u64;
+    }
+    member
 }

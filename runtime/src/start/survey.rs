@@ -59,7 +59,7 @@ pub(super) async fn survey(comm: &mut Comm, rank: &Rank, roster: &Roster, peers:
         location.bandwidth = up(location.site).min(down(location.site));
         if location.site != home {
             let capacity = up(home).min(down(location.site));
-            rank.lock().node.peers.assume(peer, Assumption { capacity, loss, room });
+            rank.lock().node.peers.network.assume(peer, Assumption { capacity, loss, room });
         }
     }
     adopt(rank, locations, (down(home) / up(home)).min(1.0));
@@ -118,7 +118,7 @@ async fn measure(comm: &mut Comm, rank: &Rank, leaders: &[usize], shift: usize) 
 }
 
 async fn send_flights(comm: &Comm, rank: &Rank, to: usize) -> Result<Reading> {
-    let state = || rank.lock().node.peers.path_state(to).unwrap_or_default();
+    let state = || rank.lock().node.peers.network.path_state(to).unwrap_or_default();
     // The handshakes may still have filled a short path's queue when it was timed.
     let is_short = rank.lock().node.peers.round_trip(to) < Some(SHORT);
     for _ in 0..2 * usize::from(is_short) {

@@ -27,7 +27,9 @@ pub struct Arguments {
     /// The sizes of the largest buffer on one rank
     #[arg(value_delimiter = ',', num_args = 1, action = clap::ArgAction::Set, required = true)]
     bytes: Vec<usize>,
-    repeats: NonZero<usize>,
+    /// One number for each size, where the last counts for all that remain
+    #[arg(value_delimiter = ',', num_args = 1, action = clap::ArgAction::Set, required = true)]
+    repeats: Vec<NonZero<usize>>,
 }
 
 pub async fn run(arguments: Arguments) -> Result<ExitCode> {
@@ -40,11 +42,12 @@ async fn measure(
     Arguments { back_to_back, statistic, operation, bytes, repeats }: Arguments,
 ) -> Result<()> {
     ensure!(
-        !matches!(operation, Operation::Pingpong | Operation::BesideBulk) || world.size() > 1,
+        !matches!(operation, Operation::Pingpong | Operation::Burst | Operation::BesideBulk) || world.size() > 1,
         "{operation} needs 2 ranks, but the job has 1"
     );
-    let mut timer = Timer::new(back_to_back, statistic, repeats.get());
-    for bytes in bytes {
+    let mut timer = Timer::new(back_to_back, statistic);
+    for (index, bytes) in bytes.into_iter().enumerate() {
+        timer.repeats = repeats[index.min(repeats.len() - 1)].get();
         let mut workload = Workload::new(&world, operation, bytes)?;
         for _warm_up in (0..2).filter(|_| statistic != Statistic::First) {
             workload.run(&mut world).await?;

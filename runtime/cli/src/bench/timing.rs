@@ -22,19 +22,19 @@ pub enum Statistic {
 pub struct Timer {
     back_to_back: bool,
     statistic: Statistic,
-    repeats: usize,
+    pub repeats: usize,
     /// How far ahead the common start is set, in seconds.
     lead: f64,
 }
 
 impl Timer {
-    pub fn new(back_to_back: bool, statistic: Statistic, repeats: usize) -> Self {
+    pub fn new(back_to_back: bool, statistic: Statistic) -> Self {
         let lead = match statistic {
             Statistic::Idle => 10.0,
             Statistic::First => 1.0,
             _ => 0.002,
         };
-        Self { back_to_back, statistic, repeats, lead }
+        Self { back_to_back, statistic, repeats: 1, lead }
     }
 
     /// Seconds for one operation.

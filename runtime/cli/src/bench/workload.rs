@@ -18,6 +18,8 @@ const BUCKETS: usize = 64;
 pub enum Operation {
     /// A message from rank 0 to rank 1, and one back
     Pingpong,
+    /// 64 messages from rank 0 to rank 1, and one back
+    Burst,
     Barrier,
     Bcast,
     Scatterv,
@@ -120,16 +122,21 @@ impl Workload {
     pub async fn run(&mut self, world: &mut Comm) -> rankwise::Result<()> {
         let (input, output, block) = (&mut self.input[..], &mut self.output[..], self.block);
         let counts = std::iter::repeat_n(block, self.ranks);
+        let messages = if self.operation == Operation::Burst { 64 } else { 1 };
         match self.operation {
-            Operation::Pingpong if self.rank == 0 => {
-                world.send(1, 0, input).await?;
+            Operation::Pingpong | Operation::Burst if self.rank == 0 => {
+                for _ in 0..messages {
+                    world.send(1, 0, &*input).await?;
+                }
                 world.recv_into(1, 0, output).await?;
             }
-            Operation::Pingpong if self.rank == 1 => {
-                world.recv_into(0, 0, output).await?;
+            Operation::Pingpong | Operation::Burst if self.rank == 1 => {
+                for _ in 0..messages {
+                    world.recv_into(0, 0, &mut *output).await?;
+                }
                 world.send(0, 0, input).await?;
             }
-            Operation::Pingpong => {}
+            Operation::Pingpong | Operation::Burst => {}
             Operation::Barrier => world.barrier().await?,
             Operation::Bcast => _ = world.broadcast(0, if self.rank == 0 { input } else { output }).await?,
             Operation::Scatterv => {
@@ -211,7 +218,7 @@ impl Workload {
     fn expected(&self, index: usize) -> Option<f32> {
         let Self { rank, ranks, block, .. } = *self;
         match self.operation {
-            Operation::Pingpong => (rank < 2).then(|| input(1 - rank, index)),
+            Operation::Pingpong | Operation::Burst => (rank < 2).then(|| input(1 - rank, index)),
             Operation::BesideBulk => (rank == 1).then(|| input(0, index)),
             Operation::Barrier | Operation::Dup | Operation::Split => None,
             Operation::Strided => {

@@ -128,7 +128,7 @@ impl Engine {
                 collective.begin(&mut port, context, call)?;
                 if let Some(senders) = collective.link_sharers(*rank) {
                     self.shares_link = true;
-                    host.lock().node.peers.share_uplink(senders, Instant::now());
+                    host.lock().node.peers.network.share_uplink(senders, Instant::now());
                 }
             }
             collective.turn(&mut port, context, call).map(|progress| match progress {
@@ -147,7 +147,7 @@ impl Engine {
         let state = &mut *self.context.host.lock();
         self.waiter.release(state);
         if self.shares_link {
-            state.node.peers.share_uplink(1, Instant::now());
+            state.node.peers.network.share_uplink(1, Instant::now());
         }
         workspace.holdings.release(state);
         state.actor.close_call(self.slot.call, outcome);

@@ -221,6 +221,9 @@ fn attempt<B: BufferMut>(
         let Some(message) = state.actor.matched(key) else {
             return context.check_possible(&state, pattern).map(|()| Attempt::Stuck);
         };
+        if B::GROWS && state.actor.hand_parcel(message.key, |parcel| buffer.adopt(parcel)) {
+            return Ok(Attempt::Done(context.status(&message, buffer.view()?.unit())));
+        }
         if *fitted != Some(message.key) {
             drop(state);
             fit(buffer, &message, context.status(&message, 1).source, exact)?;

@@ -6,15 +6,19 @@ use std::{
     time::Instant,
 };
 
-use rankwise_collectives::layout::View;
+use rankwise_collectives::{
+    element::{Element, Signature},
+    layout::View,
+};
+use rankwise_net::Parcel;
 
 use super::{Mailbox, Source, Status, Tag, recv::Recv};
 use crate::{
     Cause, Operation, Result, Work,
     actor::{Envelope, Life, Sending},
-    buffer::{Buffer, Receivable, Sendable},
+    buffer::{Buffer, Given, Receivable, Sendable},
     comm::Context,
-    driver::{Attempt, Waiter},
+    driver::{Attempt, State, Waiter},
     request::Host,
 };
 
@@ -51,6 +55,33 @@ impl Mailbox {
         data: D,
     ) -> Operation<impl Work<Output = D> + use<D>> {
         Operation(Send::new(self.context.clone(), to, tag, data, false))
+    }
+
+    /// Like [`send`](Self::send), but `data` does not come back. So a rank in the same process that
+    /// receives a `Vec` gets that very buffer, without a copy.
+    ///
+    /// ```
+    /// # rankwise::doctest(2, async |world| {
+    /// world.give(1 - world.rank(), 0, vec![0.5; 1 << 20]).await?;
+    /// assert_eq!(world.recv::<Vec<f64>>(1 - world.rank(), 0).await?.0.len(), 1 << 20);
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// Its errors and cancel safety are those of [`send`](Self::send).
+    pub fn give<T: Element>(
+        &self,
+        to: usize,
+        tag: u32,
+        data: Vec<T>,
+    ) -> Operation<impl Work<Output = ()> + use<T>> {
+        let mut send = Send::new(self.context.clone(), to, tag, data, false);
+        let (peer, peers) = (send.transfer.peer, &self.context.host.lock().node.peers);
+        let is_long =
+            send.data.as_ref().is_some_and(|data| data.len() * T::PACKED > peers.frame_payload(peer));
+        if is_long && peers.takes_parcels(peer) {
+            send.wrap = Some(|data| Box::new(Given(std::mem::take(data))));
+        }
+        Operation(send).map(drop)
     }
 
     /// Like [`send`](Self::send), but it ends only once a receive has matched the message.
@@ -105,8 +136,12 @@ pub(super) struct Send<D: Sendable> {
     transfer: Transfer,
     data: Option<D>,
     encoded: Option<D::Encoded>,
+    /// Makes a parcel of the data, if it is to go as one.
+    wrap: Option<Wrap<D>>,
     outcome: Option<Result<(), Cause>>,
 }
+
+type Wrap<D> = fn(&mut D) -> Box<dyn Parcel>;
 
 impl<D: Sendable> Send<D> {
     pub fn new(context: Arc<Context>, to: usize, tag: u32, data: D, synchronous: bool) -> Self {
@@ -116,9 +151,10 @@ impl<D: Sendable> Send<D> {
                 Err(fault) => (0, None, Some(Err(fault.into()))),
             };
         Self {
-            transfer: Transfer { context, peer, tag, synchronous, waiting: None },
+            transfer: Transfer { context, peer, tag, synchronous, waiting: None, written: 0 },
             data: Some(data),
             encoded,
+            wrap: None,
             outcome,
         }
     }
@@ -138,10 +174,16 @@ impl<D: Sendable> Work for Send<D> {
     }
 
     fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
-        if let (None, Some(data)) = (&self.outcome, &self.data) {
-            self.outcome = Some(match self.encoded.as_ref().map_or_else(|| data.own_view(), Buffer::view) {
-                Ok(view) => task::ready!(self.transfer.poll(cx, &view)),
-                Err(fault) => Err(fault.into()),
+        if let (None, Some(data)) = (&self.outcome, &mut self.data) {
+            let view = self.encoded.as_ref().map_or_else(|| data.own_view(), Buffer::view);
+            self.outcome = Some(match (&view, self.wrap) {
+                (Ok(view), None) => task::ready!(self.transfer.write(cx, view)),
+                (Ok(found), Some(wrap)) => {
+                    let shape = (found.len(), found.signature());
+                    drop(view);
+                    task::ready!(self.transfer.pass(cx, shape, || wrap(data)))
+                }
+                (Err(fault), _) => Err(fault.clone().into()),
             });
         }
         Poll::Ready(())
@@ -160,43 +202,72 @@ struct Transfer {
     peer: usize,
     tag: u32,
     synchronous: bool,
-    /// From the first poll to the end, with the bytes written so far.
-    waiting: Option<(Waiter, Sending, usize)>,
+    /// From the first poll to the end.
+    waiting: Option<(Waiter, Sending)>,
+    written: usize,
 }
 
 impl Transfer {
-    fn poll(&mut self, cx: &mut task::Context<'_>, view: &View<'_>) -> Poll<Result<(), Cause>> {
-        let host = &*self.context.host;
-        let (waiter, message, written) = self.waiting.get_or_insert_with(|| {
-            let envelope = Envelope {
-                space: self.context.messages(),
-                tag: self.tag,
-                signature: view.signature(),
-                contract: None,
-            };
-            let task = host.lock().actor.tasks.add();
-            let (synchronous, private) = (self.synchronous, self.context.life == Life::Private);
-            (
-                Waiter::new(task),
-                Sending { to: self.peer, envelope, len: view.len(), task, synchronous, private, id: None },
-                0,
-            )
-        });
-        let outcome = task::ready!(waiter.poll_fallible(host, cx, || {
-            let state = &mut *host.lock();
+    fn write(&mut self, cx: &mut task::Context<'_>, view: &View<'_>) -> Poll<Result<(), Cause>> {
+        self.poll(cx, (view.len(), view.signature()), |state, message, written| {
             let ready = view.len() - *written;
             let taken =
                 state.actor.write(&mut state.node.peers, message, ready, |into| view.read(*written, into))?;
             *written += taken.unwrap_or(0);
             Ok(taken
                 .map_or(Attempt::Stuck, |len| if len == ready { Attempt::Done(()) } else { Attempt::Moved }))
-        }));
+        })
+    }
+
+    fn pass(
+        &mut self,
+        cx: &mut task::Context<'_>,
+        shape: (usize, Signature),
+        mut parcel: impl FnMut() -> Box<dyn Parcel>,
+    ) -> Poll<Result<(), Cause>> {
+        self.poll(cx, shape, |state, message, _| {
+            let passed = state.actor.pass(&mut state.node.peers, message, &mut parcel)?;
+            Ok(if passed { Attempt::Done(()) } else { Attempt::Stuck })
+        })
+    }
+
+    fn poll(
+        &mut self,
+        cx: &mut task::Context<'_>,
+        (len, signature): (usize, Signature),
+        mut attempt: impl FnMut(&mut State, &mut Sending, &mut usize) -> Result<Attempt<()>, Cause>,
+    ) -> Poll<Result<(), Cause>> {
+        let host = &*self.context.host;
+        if self.waiting.is_none() {
+            let envelope =
+                Envelope { space: self.context.messages(), tag: self.tag, signature, contract: None };
+            let (synchronous, private) = (self.synchronous, self.context.life == Life::Private);
+            let state = &mut *host.lock();
+            let task = state.actor.tasks.add();
+            let (waiter, message) = self.waiting.insert((
+                Waiter::new(task),
+                Sending { to: self.peer, envelope, len, task, synchronous, private, id: None },
+            ));
+            // Most sends end here, under one lock.
+            if let Ok(Attempt::Done(())) = attempt(state, message, &mut self.written) {
+                waiter.release(state);
+                state.settle();
+                self.waiting = None;
+                return Poll::Ready(Ok(()));
+            }
+        }
+        let (waiter, message) = self.waiting.as_mut().expect("it was just set");
+        let outcome = task::ready!(waiter.poll_fallible(host, cx, || attempt(
+            &mut host.lock(),
+            message,
+            &mut self.written
+        )));
         self.close();
         Poll::Ready(outcome)
     }
 
     fn close(&mut self) {
-        let Some((waiter, message, _)) = self.waiting.take() else { return };
+        let Some((waiter, message)) = self.waiting.take() else { return };
         let state = &mut *self.context.host.lock();
         waiter.release(state);
         if let Some(id) = message.id {

@@ -1,4 +1,4 @@
-//! Two [`Peers`] joined by memory, on a virtual clock.
+//! Two [`Network`] joined by memory, on a virtual clock.
 
 use std::{
     sync::Arc,
@@ -6,7 +6,7 @@ use std::{
 };
 
 use rankwise_net::{
-    Ending, Event, Identity, Member, Peers, Roster,
+    Ending, Event, Identity, Member, Network, Roster,
     io::{Batch, Reach, Route, Socket},
 };
 
@@ -32,13 +32,13 @@ impl Pair {
         Self { roster: Arc::new(Roster::new(identities.iter().map(member).collect()).unwrap()), identities }
     }
 
-    fn peers(&self, me: usize, identity: &Identity) -> Peers {
-        Peers::new(me, self.roster.clone(), identity, Some(Duration::from_secs(5)), Instant::now()).unwrap()
+    fn peers(&self, me: usize, identity: &Identity) -> Network {
+        Network::new(me, self.roster.clone(), identity, Some(Duration::from_secs(5)), Instant::now()).unwrap()
     }
 }
 
 /// Has each side send a frame, and lets half a minute pass. `tamper` sees every batch on its way.
-fn converse(mut sides: [Peers; 2], mut tamper: impl FnMut(&mut Vec<u8>)) -> [Log; 2] {
+fn converse(mut sides: [Network; 2], mut tamper: impl FnMut(&mut Vec<u8>)) -> [Log; 2] {
     let (mut logs, start) = (<[Log; 2]>::default(), Instant::now());
     for (me, side) in sides.iter_mut().enumerate() {
         side.send_frame(1 - me, SECRET.len(), |frame| frame.copy_from_slice(SECRET));
