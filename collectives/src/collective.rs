@@ -8,6 +8,7 @@ use crate::{
     element::Signature,
     layout::{View, ViewMut},
     op::Operator,
+    precedent::Precedent,
     roles::{Role, Unknown, in_own_group},
     schedule::Run,
     select::select,
@@ -69,6 +70,11 @@ pub struct Collective {
     call: Option<(Role, Contract)>,
     /// The lengths and types that peers have announced so far.
     lengths: Vec<(usize, Signature)>,
+    precedent: Precedent,
+    /// What this call has yet to learn.
+    unknown: Option<Unknown>,
+    /// The root's choice that the plan follows, and the length of this rank's part.
+    followed: Option<(Contract, usize)>,
 }
 
 impl Collective {
@@ -79,6 +85,20 @@ impl Collective {
         context: Context<'_>,
         call: &mut Call<'_>,
     ) -> Result<(), E::Error> {
+        self.run.rewind();
+        if !self.precedent.covers(call, context)? {
+            self.prepare(context, call).inspect_err(|_| self.precedent.clear())?;
+        } else if let Some((role, _)) =
+            self.call.as_ref().filter(|(role, _)| role.is_resized && role.unknown.is_none())
+        {
+            call.buffers.resize(&role.task.received)?;
+        }
+        let (role, contract) = self.call.as_ref().expect("a call has begun");
+        self.unknown = role.unknown;
+        exchange.declare(contract)
+    }
+
+    fn prepare(&mut self, context: Context<'_>, call: &mut Call<'_>) -> Result<(), Fault> {
         let role = Role::resolve(call, context)?;
         let follows = role.unknown == Some(Unknown::Choice);
         let load = Load::new(call.kind, context.ranks.max(context.remote), role.shared, &role.task);
@@ -94,10 +114,11 @@ impl Collective {
             algorithm: (!follows)
                 .then(|| select(call.kind, role.algorithms, &load, context.map, context.forced).id),
         };
-        exchange.declare(contract)?;
-        self.run.rewind();
+        if role.unknown == Some(Unknown::Lengths) {
+            self.precedent.clear();
+        }
         self.lengths.clear();
-        self.call = Some((role, contract));
+        (self.call, self.followed) = (Some((role, contract)), None);
         self.write_plan(context);
         Ok(())
     }
@@ -109,8 +130,7 @@ impl Collective {
         context: Context<'_>,
         call: &mut Call<'_>,
     ) -> Result<Progress, E::Error> {
-        let (role, _) = self.call.as_ref().expect("a call has begun");
-        let unknown = role.unknown;
+        let unknown = self.unknown;
         let learnt = match unknown {
             Some(Unknown::Choice) if !self.hear_choice(exchange, context, call)? => {
                 return Ok(Progress::Stuck);
@@ -118,14 +138,13 @@ impl Collective {
             Some(Unknown::Lengths) => self.hear_lengths(exchange, context, call)?,
             _ => true,
         };
-        if learnt && unknown.is_some() {
-            self.write_plan(context);
-        }
+        self.unknown = self.unknown.filter(|_| !learnt);
         let (input, output) = call.buffers.views()?;
         self.run.turn(exchange, (input.unwrap_or(View::new::<u8>(&[])), output), call.operator, !learnt)
     }
 
     /// How many ranks send through this one's wide-area link in the call that has begun, if others do.
+    #[inline]
     pub fn link_sharers(&self, rank: usize) -> Option<usize> {
         let (role, contract) = self.call.as_ref()?;
         let all_cross = matches!(contract.kind, Kind::Alltoall | Kind::Alltoallv | Kind::Alltoallw)
@@ -136,6 +155,7 @@ impl Collective {
     }
 
     /// The packed bytes of the output that hold the result.
+    #[inline]
     pub fn result(&self) -> Range<usize> {
         let output = self.call.as_ref().map(|(role, _)| role.task.output).unwrap_or_default();
         output.start..output.start + output.len
@@ -143,7 +163,9 @@ impl Collective {
 
     fn write_plan(&mut self, context: Context<'_>) {
         let (role, contract) = self.call.as_ref().expect("a call has begun");
-        self.run.plan.reset(context.rank, context.ranks, role.signature);
+        // What a rank passes on must be checked against the root's type, even if its own is raw.
+        let contract = self.followed.as_ref().map_or(contract, |(heard, _)| heard);
+        self.run.plan.reset(context.rank, context.ranks, contract.signature);
         if let Some(algorithm) =
             role.algorithms.iter().find(|algorithm| Some(algorithm.id) == contract.algorithm)
         {
@@ -158,10 +180,10 @@ impl Collective {
         context: Context<'_>,
         call: &mut Call<'_>,
     ) -> Result<bool, E::Error> {
-        let (role, contract) = self.call.as_mut().expect("a call has begun");
+        let (role, _) = self.call.as_mut().expect("a call has begun");
         let Some(heard) = exchange.heard()? else { return Ok(false) };
         let known = |&id: &u8| role.algorithms.iter().any(|algorithm| algorithm.id == id);
-        let (Some(bytes), Some(algorithm)) = (heard.bytes, heard.algorithm.filter(known)) else {
+        let (Some(bytes), Some(_)) = (heard.bytes, heard.algorithm.filter(known)) else {
             return Err(Fault::argument("root", "sent no size or an unknown algorithm").into());
         };
         let root = role.task.root;
@@ -173,9 +195,12 @@ impl Collective {
                 None => return Ok(false),
             },
         };
-        role.learn(call.buffers, Split::equal(sent, 1))?;
+        if call.buffers.is_growable() || self.followed.is_none() {
+            role.learn(call.buffers, Split::equal(sent, 1))?;
+        }
         let room = role.task.output.len;
         if room != sent {
+            self.precedent.clear();
             return Err(Fault::Length {
                 from: in_own_group(root, context.ranks),
                 sent,
@@ -184,10 +209,10 @@ impl Collective {
             }
             .into());
         }
-        // What this rank passes on must be checked against the root's type, even if its own is raw.
-        (role.unknown, role.signature) = (None, heard.signature);
-        *contract = Contract { algorithm: Some(algorithm), ..heard };
-        exchange.declare(*contract)?;
+        exchange.declare(&heard)?;
+        if self.followed.replace((heard, sent)) != Some((heard, sent)) {
+            self.write_plan(context);
+        }
         Ok(true)
     }
 
@@ -217,7 +242,7 @@ impl Collective {
             self.lengths.push(announced);
         }
         role.learn(call.buffers, role.arrange(&self.lengths))?;
-        role.unknown = None;
+        self.write_plan(context);
         Ok(true)
     }
 }

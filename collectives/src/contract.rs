@@ -115,6 +115,7 @@ impl Contract {
     }
 
     /// Whether the two can be parts of one call.
+    #[inline]
     pub fn agrees_with(&self, other: &Self) -> bool {
         let sized = self.bytes.is_some() && other.bytes.is_some();
         let unheard = self.kind.root_chooses();

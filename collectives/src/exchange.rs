@@ -17,6 +17,8 @@ pub struct Outgoing {
     pub len: usize,
     /// The element type.
     pub signature: Signature,
+    /// The same for all messages of a call that have the same bytes, if there are several.
+    pub twin: Option<u32>,
     /// For the exchange to keep its place between writes.
     pub handle: Option<Handle>,
 }
@@ -37,8 +39,13 @@ pub trait Exchange {
     /// Why a call fails.
     type Error: From<Fault>;
 
+    /// Whether the `sink` of a [`read`](Self::read) may run the call's operator.
+    fn lets_sinks_combine(&self) -> bool {
+        true
+    }
+
     /// Sets the contract that messages carry, and that those of other ranks must agree with.
-    fn declare(&mut self, contract: Contract) -> Result<(), Self::Error>;
+    fn declare(&mut self, contract: &Contract) -> Result<(), Self::Error>;
 
     /// The contract in the first message that arrived for this call.
     fn heard(&mut self) -> Result<Option<Contract>, Self::Error>;

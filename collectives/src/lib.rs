@@ -16,6 +16,7 @@ mod map;
 pub mod model;
 pub mod op;
 mod partners;
+mod precedent;
 mod roles;
 pub mod schedule;
 mod select;

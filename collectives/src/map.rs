@@ -17,6 +17,8 @@ pub struct Cost {
 impl Cost {
     /// Between hosts on one switch. Processors, not wires, set these, so they are not measured.
     pub const LOCAL: Self = Self { latency: 10e-6, bandwidth: 1.5e9, overhead: 5e-6 };
+    /// Between ranks on one host. The latency allows for a turn on a crowded machine.
+    pub const SHARED: Self = Self { latency: 1.5e-6, bandwidth: 10e9, overhead: 0.15e-6 };
 }
 
 /// Where a rank is.
@@ -41,6 +43,9 @@ pub struct Map {
     /// The longest links among the ranks, with their usual bandwidth.
     link: Cost,
     least_bandwidth: f64,
+    is_wide: bool,
+    /// The links within a cluster.
+    inner: Cost,
     /// The ranks that share each of those links, in order.
     clusters: Vec<Vec<usize>>,
     cluster_of: Vec<usize>,
@@ -71,7 +76,12 @@ impl Map {
                 .push(*numbers.entry(key).or_insert_with(|| (clusters.len(), clusters.push(Vec::new())).0));
             clusters[cluster_of[rank]].push(rank);
         }
-        let (mut link, mut least_bandwidth) = (Cost::LOCAL, Cost::LOCAL.bandwidth);
+        let mut link = if is_one_host && !is_wide { Cost::SHARED } else { Cost::LOCAL };
+        let mut least_bandwidth = link.bandwidth;
+        let is_host = |cluster: &Vec<usize>| {
+            cluster.iter().all(|&rank| locations[rank].host == locations[cluster[0]].host)
+        };
+        let inner = if clusters.iter().all(is_host) { Cost::SHARED } else { Cost::LOCAL };
         if is_wide {
             let mut rates: Vec<_> = clusters.iter().map(|cluster| locations[cluster[0]].bandwidth).collect();
             rates.sort_by(f64::total_cmp);
@@ -87,6 +97,8 @@ impl Map {
             locations,
             link,
             least_bandwidth,
+            is_wide,
+            inner,
             clusters,
             cluster_of,
             crowd,
@@ -133,7 +145,7 @@ impl Map {
 
     /// Whether the ranks are at more than one site.
     pub fn is_wide(&self) -> bool {
-        self.link != Cost::LOCAL
+        self.is_wide
     }
 
     /// The number of sites.
@@ -169,7 +181,7 @@ impl Map {
 
     /// The time for ranks in one cluster to pass `bytes` to its leader and back, as the rest goes on.
     pub(crate) fn time_within(&self, bytes: f64) -> f64 {
-        let Cost { latency, bandwidth, overhead } = Cost::LOCAL;
+        let Cost { latency, bandwidth, overhead } = self.inner;
         2.0 * (self.crowd as f64).log2() * (latency + overhead) + bytes / bandwidth
     }
 

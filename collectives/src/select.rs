@@ -7,7 +7,10 @@ use crate::{
 
 /// Algorithms that are to be used whatever they cost, for some operations.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Forced([Option<u8>; Kind::ALL.len()]);
+pub struct Forced(
+    /// One more than the id of each operation's, or 0.
+    [u8; Kind::ALL.len()],
+);
 
 impl Forced {
     /// Forces the algorithm called `name` for every call of `kind` that it can serve.
@@ -18,7 +21,7 @@ impl Forced {
             let problem = format!("is {name:?}, but {} has only: {}", kind.name(), names.join(", "));
             return Err(Fault::argument("algorithm", problem));
         };
-        self.0[kind as usize] = Some(algorithm.id);
+        self.0[kind as usize] = algorithm.id + 1;
         Ok(())
     }
 }
@@ -32,7 +35,7 @@ pub(crate) fn select<'a>(
     forced: &Forced,
 ) -> &'a Algorithm {
     let cost = |algorithm: &Algorithm| match (algorithm.cost)(load, map) {
-        cost if cost.is_finite() && forced.0[kind as usize] == Some(algorithm.id) => -1.0,
+        cost if cost.is_finite() && forced.0[kind as usize] == algorithm.id + 1 => -1.0,
         cost => cost,
     };
     let costs = known.iter().map(|algorithm| (algorithm, cost(algorithm)));

@@ -18,7 +18,7 @@ enum Form {
     /// The first `longer` parts have one `unit` more than the others' `each` bytes.
     Balanced { each: usize, unit: usize, longer: usize },
     /// Where each part ends, and its type if the parts have their own.
-    Listed { ends: SmallVec<[usize; 4]>, signatures: Option<SmallVec<[Signature; 4]>> },
+    Listed { ends: SmallVec<[usize; 8]>, signatures: Option<SmallVec<[Signature; 8]>> },
 }
 
 impl Default for Form {

@@ -29,7 +29,7 @@ pub use event::{Ending, Event, Parcel};
 pub use identity::Identity;
 pub use network::Network;
 pub use node::Node;
-pub use peers::{MAX_FRAME, Peers};
+pub use peers::{Content, MAX_FRAME, Peers, Piece};
 pub use quic::{Assumption, Estimate, PathState};
 pub use rendezvous::{Coordinator, join};
 pub use roster::{Member, Roster};

@@ -136,6 +136,7 @@ impl Network {
     }
 
     /// The shortest time to any peer and back.
+    #[inline]
     pub fn nearest(&self) -> Duration {
         self.nearest
     }

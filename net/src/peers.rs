@@ -30,6 +30,22 @@ pub struct Peers {
     local: Local,
 }
 
+/// A name for some bytes, which no others ever have.
+pub type Content = [u64; 3];
+
+/// The next bytes of a bulk stream.
+#[derive(Debug, Clone, Copy)]
+pub struct Piece {
+    /// The stream's number.
+    pub id: u64,
+    /// How many.
+    pub len: usize,
+    /// Whether the stream ends with them.
+    pub is_last: bool,
+    /// Set if others get the same bytes, which neighbours can then read from one copy.
+    pub content: Option<Content>,
+}
+
 enum Way<'a> {
     Itself(&'a mut Local),
     Memory(&'a mut Neighbors, usize),
@@ -112,13 +128,18 @@ impl Peers {
         }
     }
 
-    /// Adds `len` bytes, which `fill` writes and for which there just was room, to a bulk stream.
-    pub fn send_bulk(&mut self, peer: usize, id: u64, len: usize, last: bool, fill: impl FnOnce(&mut [u8])) {
+    /// Adds a piece, for which there just was room, to a bulk stream. `fill` writes it if need be.
+    pub fn send_bulk(&mut self, peer: usize, piece: Piece, fill: impl FnOnce(&mut [u8])) {
         match self.way(peer) {
-            Way::Itself(local) => local.push(Some(id), len, fill),
-            Way::Memory(neighbors, place) => neighbors.send_bulk(place, id, len, fill),
-            Way::Network(network) => network.send_bulk(peer, id, len, last, fill),
+            Way::Itself(local) => local.push(Some(piece.id), piece.len, fill),
+            Way::Memory(neighbors, place) => neighbors.send_bulk(place, piece, fill),
+            Way::Network(network) => network.send_bulk(peer, piece.id, piece.len, piece.is_last, fill),
         }
+    }
+
+    /// The frames that wait for a neighbour to read those before them.
+    pub fn backlog(&self) -> usize {
+        self.neighbors.as_ref().map_or(0, Neighbors::backlog)
     }
 
     /// Whether a peer is another rank of this process, which [`send_parcel`](Self::send_parcel) reaches.

@@ -19,8 +19,6 @@ pub struct Member {
     pub machine: u64,
     /// Equal for peers that also share a network stack.
     pub host: u64,
-    /// The processors that it can keep busy.
-    pub cores: usize,
     pub(crate) memory: Option<io::memory::Handle>,
 }
 
@@ -32,7 +30,6 @@ impl Member {
             fingerprint: identity.fingerprint(),
             machine: io::machine(),
             host: io::host(),
-            cores: io::Processors::get().usable,
             memory: None,
         })
     }

@@ -8,7 +8,8 @@ const MODULUS: u64 = (1 << 61) - 1;
 const BASE: u64 = 0x0123_4567_89ab_cdf1;
 
 const fn multiply(a: u64, b: u64) -> u64 {
-    (a as u128 * b as u128 % MODULUS as u128) as u64
+    let product = a as u128 * b as u128;
+    ((product >> 61) as u64 + (product as u64 & MODULUS)) % MODULUS
 }
 
 const fn power(mut base: u64, mut exponent: u64) -> u64 {

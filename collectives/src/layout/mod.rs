@@ -236,7 +236,9 @@ impl Layout {
     /// ```
     pub fn fields(fields: impl IntoIterator<Item = (isize, Layout)>) -> Result<Self, Fault> {
         let mut node = Node::empty();
-        let (mut entries, mut bounds, mut one_run) = (Vec::new(), None, true);
+        let (mut entries, mut bounds, mut one_run) = (smallvec::SmallVec::<[Entry; 8]>::new(), None, true);
+        // Working a signature out takes long, and fields of one signature make a whole of that.
+        let mut signature = None;
         for (offset, layout) in fields {
             let field = &*layout.0;
             if field.packed == 0 && field.bounds.start == field.bounds.end {
@@ -250,7 +252,9 @@ impl Layout {
             let reach = shifted(&field.reach, offset)?;
             if entries.is_empty() {
                 (node.reach, node.whole) = (reach.start..reach.start, field.whole);
+                signature = field.signature.get().copied();
             }
+            signature = signature.filter(|signature| Some(signature) == field.signature.get());
             one_run &= matches!(field.shape, Shape::Run { flags: false }) && reach.start == node.reach.end;
             node.reach = span(&node.reach, &reach);
             node.whole = node.whole.filter(|&whole| Some(whole) == field.whole_after(offset));
@@ -259,8 +263,11 @@ impl Layout {
             entries.push(Entry { offset, packed_end: node.packed, layout });
         }
         node.bounds = bounds.unwrap_or(0..0);
-        if !one_run {
-            node.shape = Shape::List(entries.into());
+        node.signature = signature.map_or_else(OnceLock::new, OnceLock::from);
+        if one_run {
+            node.overlap = OnceLock::from(None);
+        } else {
+            node.shape = Shape::List(entries.into_iter().collect());
         }
         node.checked()
     }

@@ -111,6 +111,7 @@ impl<'a> View<'a> {
     }
 
     /// The number of packed bytes.
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
@@ -121,11 +122,13 @@ impl<'a> View<'a> {
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn signature(&self) -> Signature {
         self.signature
     }
 
     /// The packed size of one element; never zero.
+    #[inline]
     pub fn unit(&self) -> usize {
         self.unit
     }
@@ -148,6 +151,9 @@ impl<'a> View<'a> {
     /// Fills `into` with the packed bytes from `offset` on.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [u8]) {
+        if let Some(bytes) = self.contiguous(offset..offset + into.len()) {
+            return into.copy_from_slice(bytes);
+        }
         let first = into.as_mut_ptr();
         self.walk(offset, into.len(), |memory, Runs { packed, len, count, stride, packed_stride, .. }| {
             // SAFETY: the runs are readable by the invariant, and their packed bytes make up `into`.
@@ -216,9 +222,22 @@ impl<'a> ViewMut<'a> {
         Self(self.0.signed(signature), PhantomData)
     }
 
+    /// The packed bytes `range`, if any bytes may be stored there in just that form.
+    #[inline]
+    pub(crate) fn plain(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
+        self.check(range.start, range.len());
+        // SAFETY: without a layout the elements are plain, and these bytes are borrowed exclusively.
+        self.layout
+            .is_none()
+            .then(|| unsafe { std::slice::from_raw_parts_mut(self.origin.add(range.start), range.len()) })
+    }
+
     /// Stores `bytes` as the packed bytes from `offset` on.
     #[inline]
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
+        if let Some(plain) = self.plain(offset..offset + bytes.len()) {
+            return plain.copy_from_slice(bytes);
+        }
         self.0.walk(
             offset,
             bytes.len(),

@@ -124,7 +124,11 @@ impl<'a> Network<'a> {
     /// The link that `rank` uses with `peer`, how long a chunk occupies it, and the latency.
     fn link(&self, rank: usize, peer: usize, len: usize, announced: bool) -> (usize, u64, u64) {
         let (here, there) = (self.map.locations()[rank], self.map.locations()[peer]);
-        let (link, cost) = if here.site == there.site {
+        let (link, cost) = if (here.site, here.host) == (there.site, there.host) {
+            (rank, Cost::SHARED)
+        } else if !self.map.is_wide() {
+            (self.hosts.len() + self.map.cluster_of(rank), Cost::LOCAL)
+        } else if here.site == there.site {
             (rank, Cost::LOCAL)
         } else {
             let (latency, bandwidth) = (here.latency.min(there.latency), here.bandwidth);
@@ -155,8 +159,8 @@ pub(super) struct Port<'n, 'a> {
 impl Exchange for Port<'_, '_> {
     type Error = Fault;
 
-    fn declare(&mut self, contract: Contract) -> Result<(), Fault> {
-        self.network.hosts[self.rank].contract = Some(contract);
+    fn declare(&mut self, contract: &Contract) -> Result<(), Fault> {
+        self.network.hosts[self.rank].contract = Some(*contract);
         Ok(())
     }
 

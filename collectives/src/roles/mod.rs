@@ -33,6 +33,8 @@ pub(crate) struct Role {
     /// The size and the digest of counts for the contract.
     pub shared: Option<(usize, u32)>,
     pub unknown: Option<Unknown>,
+    /// Whether the output was given the parts in `task.received`.
+    pub is_resized: bool,
 }
 
 /// A buffer as the caller gave it.
@@ -122,6 +124,7 @@ impl Role {
             signature,
             shared: None,
             unknown: None,
+            is_resized: false,
             algorithms: algorithms::of(kind),
             equal_parts: false,
         };
@@ -165,6 +168,7 @@ impl Role {
     pub fn learn(&mut self, buffers: &mut dyn Buffers, received: Split) -> Result<(), Fault> {
         if buffers.is_growable() {
             buffers.resize(&received)?;
+            self.is_resized = true;
             let output = buffers.views()?.1;
             if output.len() != received.total() {
                 let (held, total) = (output.signature().amount(output.unit()), received.total());

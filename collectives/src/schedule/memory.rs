@@ -43,7 +43,8 @@ pub(crate) struct Memory<'a> {
 }
 
 impl Memory<'_> {
-    fn view(&self, region: Region) -> &View<'_> {
+    #[inline]
+    pub(super) fn view(&self, region: Region) -> &View<'_> {
         match region {
             Region::Input => &self.input,
             Region::Output => &self.output,
@@ -51,15 +52,23 @@ impl Memory<'_> {
         }
     }
 
+    #[inline]
     pub(super) fn read(&self, place: Place, offset: usize, into: &mut [u8]) {
         self.view(place.region).read(place.start + offset, into);
     }
 
-    /// The bytes at `offset`, as many as `spare` holds; they go through it only if they need packing.
-    pub(super) fn bytes<'s>(&'s self, place: Place, offset: usize, spare: &'s mut [u8]) -> &'s [u8] {
-        packed(self.view(place.region), place.start + offset, spare)
+    /// The input, and the bytes `range` of another place if they can be worked on where they are.
+    #[inline]
+    pub(super) fn input_and_plain(
+        &mut self,
+        place: Place,
+        range: Range<usize>,
+    ) -> Option<(&View<'_>, &mut [u8])> {
+        let view = writable(&mut self.output, &mut self.scratch, place);
+        Some((&self.input, view.plain(place.start + range.start..place.start + range.end)?))
     }
 
+    #[inline]
     pub(super) fn write(&mut self, place: Place, offset: usize, bytes: &[u8]) {
         writable(&mut self.output, &mut self.scratch, place).write(place.start + offset, bytes);
     }
@@ -76,13 +85,16 @@ impl Memory<'_> {
     }
 }
 
-fn packed<'s>(view: &'s View<'_>, start: usize, spare: &'s mut [u8]) -> &'s [u8] {
+/// The bytes at `start`, as many as `spare` holds; they go through it only if they need packing.
+#[inline]
+pub(super) fn packed<'s>(view: &'s View<'_>, start: usize, spare: &'s mut [u8]) -> &'s [u8] {
     view.contiguous(start..start + spare.len()).unwrap_or_else(|| {
         view.read(start, spare);
         spare
     })
 }
 
+#[inline]
 fn writable<'s, 'a>(
     output: &'s mut ViewMut<'a>,
     scratch: &'s mut ViewMut<'a>,

@@ -4,6 +4,7 @@
 //! a segment at a time: a step waits only for the bytes that an earlier step must first write or
 //! read. So every algorithm is pipelined, and is correct in place, without saying so.
 
+mod fold;
 mod memory;
 mod plan;
 mod run;

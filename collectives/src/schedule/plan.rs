@@ -32,7 +32,7 @@ pub(super) struct Term {
 
 #[derive(Debug, Clone)]
 pub(super) enum Action {
-    Send { to: usize, tag: u32, from: Place, signature: Signature },
+    Send { to: usize, tag: u32, from: Place, signature: Signature, twin: Option<u32> },
     Receive { message: usize, into: Place },
     Copy { from: Place, into: Place },
     Fold { terms: Range<usize>, into: Place },
@@ -161,7 +161,14 @@ impl Plan {
         let to = self.real(to);
         let (tag, waits) = (self.next_tag(to, 0), self.waits.len());
         self.will_read(from);
-        self.push(Action::Send { to, tag, from, signature: self.typed(signature) }, from.len, waits);
+        let first = self.steps.len().saturating_sub(1) as u32;
+        let twin = match self.steps.last_mut() {
+            Some(Step { action: Action::Send { from: same, twin, .. }, .. }) if *same == from => {
+                Some(*twin.get_or_insert(first))
+            }
+            _ => None,
+        };
+        self.push(Action::Send { to, tag, from, signature: self.typed(signature), twin }, from.len, waits);
     }
 
     /// Receives a message that fills `into`.

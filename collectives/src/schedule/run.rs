@@ -2,6 +2,7 @@
 
 use super::{
     Memory, Place, Plan, Region,
+    fold::Fold,
     plan::{Action, Source, Step, Term},
 };
 use crate::{
@@ -56,6 +57,7 @@ struct Tools<'a, E> {
     exchange: &'a mut E,
     memory: Memory<'a>,
     operator: Option<&'a dyn Operator>,
+    unit: usize,
     plan: &'a Plan,
     messages: &'a [Handle],
     stack: &'a mut [u8],
@@ -63,6 +65,7 @@ struct Tools<'a, E> {
 
 impl Run {
     /// Forgets how far the last call came.
+    #[inline]
     pub fn rewind(&mut self) {
         self.states.clear();
         self.messages.clear();
@@ -91,7 +94,8 @@ impl Run {
             messages.extend(unposted.iter().map(|message| exchange.expect(message.from, message.tag)));
         }
         let memory = Memory { input, output, scratch: ViewMut::new(scratch) };
-        let mut tools = Tools { exchange, memory, operator, plan, messages, stack };
+        let mut tools = Tools { exchange, memory, operator, unit, plan, messages, stack };
+        // A step waits only for earlier ones, so one that ends has done all that it can for the rest.
         let mut moved = false;
         for (index, step) in plan.steps.iter().enumerate().skip(*settled) {
             if step.fence > *settled {
@@ -101,7 +105,7 @@ impl Run {
                 matches!(step.action, Action::Send { from, .. } if from.region == Region::Input);
             if !states[index].done && (sends_input || !input_only) {
                 let ready = allowance(plan, step, states) - states[index].moved;
-                moved |= tools.advance(step, &mut states[index], ready)?;
+                moved |= tools.advance(step, &mut states[index], ready)? && !states[index].done;
             }
             if index == *settled && states[index].done {
                 *settled += 1;
@@ -115,6 +119,7 @@ impl Run {
     }
 }
 
+#[inline]
 fn grow(buffer: &mut Vec<u8>, len: usize) {
     if buffer.len() < len {
         *buffer = vec![0; len];
@@ -122,6 +127,7 @@ fn grow(buffer: &mut Vec<u8>, len: usize) {
 }
 
 /// How far `step` may go without overtaking a step that it waits for.
+#[inline]
 fn allowance(plan: &Plan, step: &Step, states: &[State]) -> usize {
     let open = plan.waits[step.waits.clone()].iter().filter(|wait| states[wait.on].moved < wait.over.end);
     let limits = open.map(|wait| wait.from + states[wait.on].moved.saturating_sub(wait.over.start));
@@ -137,8 +143,8 @@ impl<E: Exchange> Tools<'_, E> {
             return Ok(false);
         }
         let moved = match step.action {
-            Action::Send { to, tag, from, signature } => {
-                let mut message = Outgoing { to, tag, len: step.len, signature, handle: state.handle };
+            Action::Send { to, tag, from, signature, twin } => {
+                let mut message = Outgoing { to, tag, len: step.len, signature, twin, handle: state.handle };
                 let written =
                     self.exchange.write(&mut message, ready, |into| self.memory.read(from, at, into));
                 state.handle = message.handle;
@@ -208,59 +214,28 @@ impl<E: Exchange> Tools<'_, E> {
         at: usize,
         mut ready: usize,
     ) -> Result<Option<usize>, E::Error> {
-        let operator = self.operator.expect("only reductions fold");
-        let unit = operator.traits().unit;
         for term in terms {
             if let Source::Message(message) = term.source {
                 let Some(available) = self.available(message)? else { return Ok(None) };
                 ready = ready.min(available);
             }
         }
-        let whole_units = |len: usize| len - len % unit;
+        let Self { exchange, memory, unit, messages, stack, .. } = self;
+        let (operator, unit) = (self.operator.expect("only reductions fold"), *unit);
+        let whole_units =
+            |len: usize| if unit.is_power_of_two() { len & !(unit - 1) } else { len - len % unit };
         let len = whole_units(ready.min(TURN.max(unit)));
+        let mut fold = Fold { exchange: &mut **exchange, messages, operator, terms };
         for (start, len) in pieces(at, len, whole_units(PIECE.max(unit))) {
-            self.fold_piece(terms, operator, start, len)?;
-            self.memory.write(into, start, &self.stack[..len]);
+            fold.piece(memory, into, start..start + len, stack)?;
         }
         Ok(Some(len))
-    }
-
-    /// Leaves the result for `len` bytes from `at` at the bottom of the stack.
-    fn fold_piece(
-        &mut self,
-        terms: &[Term],
-        operator: &dyn Operator,
-        at: usize,
-        len: usize,
-    ) -> Result<(), E::Error> {
-        let mut top = 0;
-        for &Term { source, mut merges } in terms {
-            let (below, free) = self.stack.split_at_mut(top);
-            let mut slot = &mut free[..len];
-            match source {
-                Source::Local(place) if merges > 0 => {
-                    operator.apply(&mut below[top - len..], self.memory.bytes(place, at, slot));
-                    (top, merges) = (top - len, merges - 1);
-                }
-                Source::Local(place) => self.memory.read(place, at, slot),
-                Source::Message(message) => self.exchange.read(self.messages[message], len, |bytes| {
-                    slot.split_off_mut(..bytes.len())
-                        .expect("a read ends at its length")
-                        .copy_from_slice(bytes);
-                })?,
-            }
-            for _ in 0..merges {
-                let (below, right) = self.stack.split_at_mut(top);
-                top -= len;
-                operator.apply(&mut below[top..], &right[..len]);
-            }
-            top += len;
-        }
-        Ok(())
     }
 }
 
 /// Cuts `len` bytes from `at` into `(start, len)` pieces.
+#[inline]
 fn pieces(at: usize, len: usize, piece: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..len).step_by(piece).map(move |offset| (at + offset, piece.min(len - offset)))
+    let offsets = std::iter::successors(Some(0), move |offset| Some(offset + piece));
+    offsets.take_while(move |&offset| offset < len).map(move |offset| (at + offset, piece.min(len - offset)))
 }

@@ -6,6 +6,7 @@ use std::sync::{
 };
 
 use super::segment::{BLOCK, BLOCKS, Segment};
+use crate::{Content, Piece};
 
 /// An idle rank keeps the pages of this many blocks.
 const KEPT: usize = (1 << 20) / BLOCK;
@@ -15,8 +16,8 @@ const IDLE_PULSES: u32 = 4;
 /// A rank's own blocks. The first free one is the most likely to be in a cache.
 #[derive(Debug, Default)]
 pub(super) struct Blocks {
-    /// None beyond this many holds any pages.
-    touched: usize,
+    /// For each that may have pages: what it holds, if others may want that too, and how much.
+    contents: Vec<Option<(Content, usize)>>,
     idle_pulses: u32,
 }
 
@@ -25,19 +26,29 @@ impl Blocks {
         own.lent().iter().position(|lent| lent.load(Acquire) == 0)
     }
 
-    pub fn lend(&mut self, own: &Segment, block: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
-        own.write_block(block, len, fill);
-        own.lent()[block].store(1, Relaxed);
-        (self.touched, self.idle_pulses) = (self.touched.max(block + 1), 0);
+    /// Lends a block that holds `content` already, or else has `fill` write to the `free` one.
+    pub fn lend(&mut self, own: &Segment, free: usize, piece: Piece, fill: impl FnOnce(&mut [u8])) -> usize {
+        let content = piece.content.map(|content| (content, piece.len));
+        let block = content
+            .and_then(|_| self.contents.iter().position(|held| *held == content))
+            .unwrap_or_else(|| {
+                own.write_block(free, piece.len, fill);
+                self.contents.resize(self.contents.len().max(free + 1), None);
+                self.contents[free] = content;
+                free
+            });
+        own.lent()[block].fetch_add(1, Relaxed);
+        self.idle_pulses = 0;
+        block
     }
 
     pub fn pulse(&mut self, own: &Segment) {
         self.idle_pulses = self.idle_pulses.saturating_add(1);
-        if self.idle_pulses >= IDLE_PULSES && self.touched > KEPT {
+        if self.idle_pulses >= IDLE_PULSES && self.contents.len() > KEPT {
             let is_free = |&block: &usize| own.lent()[block].load(Acquire) == 0;
-            let last_lent = (0..self.touched).rfind(|block| !is_free(block));
-            (KEPT..self.touched).filter(is_free).for_each(|block| own.discard_block(block));
-            (self.touched, self.idle_pulses) = (last_lent.map_or(0, |block| block + 1), 0);
+            let last_lent = (0..self.contents.len()).rfind(|block| !is_free(block));
+            (KEPT..self.contents.len()).filter(is_free).for_each(|block| own.discard_block(block));
+            (self.contents, self.idle_pulses) = (vec![None; last_lent.map_or(0, |block| block + 1)], 0);
         }
     }
 }
@@ -71,7 +82,7 @@ impl AsRef<[u8]> for Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        self.ends.theirs.lent()[self.block].store(0, Release);
+        self.ends.theirs.lent()[self.block].fetch_sub(1, Release);
         self.ends.own.returned(self.ends.peer).fetch_add(1, Release);
     }
 }

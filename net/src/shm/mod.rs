@@ -29,7 +29,7 @@ use record::Inlet;
 use ring::{Lines, Reader};
 use segment::{BLOCK, Segment};
 
-use crate::{Ending, Event, Parcel, Roster, io::memory::Handle};
+use crate::{Ending, Event, Parcel, Piece, Roster, io::memory::Handle};
 
 /// The blocks that may be on their way to all neighbours, and the bounds for one.
 const ALL_WINDOWS: u64 = (2 << 20) / BLOCK as u64;
@@ -138,6 +138,11 @@ impl Neighbors {
         self.bells.is_empty() && self.busy.is_empty()
     }
 
+    /// The records that wait for room in a ring.
+    pub fn backlog(&self) -> usize {
+        self.busy_links().map(|link| link.outlet.backlog()).sum()
+    }
+
     pub fn takes_parcels(&self) -> bool {
         self.memory.is_for_threads()
     }
@@ -159,8 +164,8 @@ impl Neighbors {
         self.with_outlet(place, |outlet, ends, _| outlet.bulk_room(ends, id, window)).unwrap_or(0)
     }
 
-    pub fn send_bulk(&mut self, place: usize, id: u64, len: usize, fill: impl FnOnce(&mut [u8])) {
-        self.with_outlet(place, |outlet, ends, blocks| outlet.send_bulk(ends, blocks, id, len, fill));
+    pub fn send_bulk(&mut self, place: usize, piece: Piece, fill: impl FnOnce(&mut [u8])) {
+        self.with_outlet(place, |outlet, ends, blocks| outlet.send_bulk(ends, blocks, piece, fill));
     }
 
     pub fn send_parcel(&mut self, place: usize, id: u64, parcel: Box<dyn Parcel>) {
@@ -247,11 +252,7 @@ impl Neighbors {
     }
 
     pub fn deadline(&self) -> Instant {
-        let waits = self.busy.iter().filter_map(|&place| match &self.all[place].state {
-            State::Open(link) => link.outlet.deadline(),
-            _ => None,
-        });
-        waits.fold(self.next_pulse, Instant::min)
+        self.busy_links().filter_map(|link| link.outlet.deadline()).fold(self.next_pulse, Instant::min)
     }
 
     #[inline]
@@ -264,6 +265,13 @@ impl Neighbors {
         if now >= self.next_pulse {
             self.pulse(now);
         }
+    }
+
+    fn busy_links(&self) -> impl Iterator<Item = &Open> {
+        self.busy.iter().filter_map(|&place| match &self.all[place].state {
+            State::Open(link) => Some(&**link),
+            _ => None,
+        })
     }
 
     fn open(&mut self, place: usize) {

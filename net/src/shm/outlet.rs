@@ -17,6 +17,7 @@ use super::{
     ring::{Lines, Word, Writer},
     segment::{BLOCK, Ring},
 };
+use crate::Piece;
 
 /// How long a peer may hold all of its window before that is no longer counted.
 const PATIENCE: Duration = Duration::from_millis(1);
@@ -95,17 +96,17 @@ impl Outlet {
         &mut self,
         ends: &Ends,
         blocks: &mut Blocks,
-        id: u64,
-        len: usize,
+        piece: Piece,
         fill: impl FnOnce(&mut [u8]),
     ) {
+        let Piece { id, len, .. } = piece;
         let Some(block) = self.next_block.take() else {
             return self.push(ends, record::PIECE, STREAM + len, |into| {
                 into[..STREAM].copy_from_slice(&id.to_ne_bytes());
                 fill(&mut into[STREAM..]);
             });
         };
-        blocks.lend(&ends.own, block, len, fill);
+        let block = blocks.lend(&ends.own, block, piece, fill);
         self.lent += 1;
         self.push_words(ends, record::LOAN, [id, block as u64, len as u64]);
     }
@@ -119,6 +120,10 @@ impl Outlet {
     pub fn close(self, ends: &Ends) -> bool {
         self.writer.push_last(&ring(ends), record::CLOSE);
         ring(ends).must_wake(Word::ReaderSleeps) || self.must_wake
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.backlog.0.len()
     }
 
     /// Whether it waits for the peer to read.

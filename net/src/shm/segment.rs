@@ -6,7 +6,7 @@
 use std::{
     fs::File,
     io,
-    sync::atomic::{self, AtomicU8, AtomicU64, Ordering},
+    sync::atomic::{self, AtomicU32, AtomicU64, Ordering},
 };
 
 use memmap2::{MmapMut, MmapRaw};
@@ -64,8 +64,8 @@ impl Segment {
         self.word(PULSE_AT)
     }
 
-    /// Whether each block is lent. The owner sets that, and the borrower clears it.
-    pub fn lent(&self) -> &[AtomicU8; BLOCKS] {
+    /// To how many each block is lent. The owner counts up, and the borrowers down.
+    pub fn lent(&self) -> &[AtomicU32; BLOCKS] {
         // SAFETY: they lie within the map, and are only used as atomics.
         unsafe { &*self.map.as_ptr().add(LENT_AT).cast() }
     }

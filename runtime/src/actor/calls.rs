@@ -49,7 +49,7 @@ pub(super) struct Call {
     task: TaskKey,
     contract: Option<Contract>,
     heard: Option<Contract>,
-    failure: Option<Cause>,
+    failure: Option<Box<Cause>>,
 }
 
 impl Comm {
@@ -111,7 +111,8 @@ impl Actor {
         comm.called += 1;
         let (failure, private) = (comm.failure(number).cloned(), comm.life == Life::Private);
         let failure = failure
-            .or_else(|| self.check_running(private).and_then(|()| self.check_members(id, number)).err());
+            .or_else(|| self.check_running(private).and_then(|()| self.check_members(id, number)).err())
+            .map(Box::new);
         let key = self.calls.insert(Call { comm: id, number, task, contract: None, heard: None, failure });
         let space = Space { comm: id, call: Some(number) };
         self.open_calls.insert(space, key);
@@ -123,22 +124,25 @@ impl Actor {
         (self.calls[call].comm, self.calls[call].number)
     }
 
+    #[inline]
     pub fn check_call(&self, call: CallKey) -> Result<(), Cause> {
-        self.calls.get(call).and_then(|call| call.failure.clone()).map_or(Ok(()), Err)
+        self.calls
+            .get(call)
+            .and_then(|call| call.failure.as_deref())
+            .map_or(Ok(()), |cause| Err(cause.clone()))
     }
 
     /// Sets a call's contract, and holds the messages that came before against it.
-    pub fn declare(&mut self, key: CallKey, contract: Contract) {
+    pub fn declare(&mut self, key: CallKey, contract: &Contract) {
         let call = &mut self.calls[key];
-        call.contract = Some(contract);
-        let mut waiting =
-            self.matcher.messages_in(Space { comm: call.comm, call: Some(call.number) }).peekable();
-        call.heard = call.heard.or_else(|| self.messages[*waiting.peek()?].contract);
-        let disagrees =
-            |&key: &MessageKey| self.messages[key].contract.is_some_and(|c| !contract.agrees_with(&c));
-        let first = waiting.find(disagrees);
-        drop(waiting);
-        first.map(|message| self.vet(message));
+        call.contract = Some(*contract);
+        let mut disagreeing = None;
+        for message in self.matcher.messages_in(Space { comm: call.comm, call: Some(call.number) }) {
+            let Some(theirs) = &self.messages[message].contract else { continue };
+            call.heard.get_or_insert(*theirs);
+            disagreeing = disagreeing.or((!contract.agrees_with(theirs)).then_some(message));
+        }
+        disagreeing.map(|message| self.vet(message));
     }
 
     /// The contract in the first message for a call.
@@ -226,7 +230,7 @@ impl Actor {
             let failure =
                 self.comms[&comm].failure(number).cloned().or_else(|| self.check_members(comm, number).err());
             if let Some(cause) = failure {
-                self.calls[key].failure.get_or_insert(cause);
+                self.calls[key].failure.get_or_insert(Box::new(cause));
                 self.tasks.wake(task);
             }
         }
@@ -249,6 +253,9 @@ impl Actor {
 
     /// Checks that no member of the communicator is known never to make this call.
     fn check_members(&self, id: CommId, number: u64) -> Result<(), Cause> {
+        if self.absent.is_empty() {
+            return Ok(());
+        }
         let private = self.comms[&id].life == Life::Private;
         let is_member =
             |&&peer: &&usize| self.comms[&id].group.as_ref().is_some_and(|group| group.contains(peer));

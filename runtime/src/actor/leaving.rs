@@ -41,12 +41,14 @@ pub(super) struct Leaving {
 
 impl Actor {
     /// Fails once this rank has begun to leave; for what is `private` to a collective, once it has left.
+    #[inline]
     pub fn check_running(&self, private: bool) -> Result<(), Cause> {
         let stopped = self.leaving.as_ref().is_some_and(|leaving| leaving.said_goodbye || !private);
         if stopped { Err(Cause::ShutDown) } else { Ok(()) }
     }
 
     /// Fails if the peer starts no more sends, of those that are `private` to a collective or the others.
+    #[inline]
     pub fn check_sending(&self, peer: usize, private: bool) -> Result<(), Cause> {
         if self.peers[peer].presence.closing && !private {
             Err(self.absence(peer))
@@ -56,12 +58,14 @@ impl Actor {
     }
 
     /// Fails if no further message can come from the peer.
+    #[inline]
     pub fn check_speaking(&self, peer: usize) -> Result<(), Cause> {
         let presence = &self.peers[peer].presence;
         if presence.said_goodbye || presence.ended { Err(self.absence(peer)) } else { Ok(()) }
     }
 
     /// Fails if the rest of a message can no longer come from the peer.
+    #[inline]
     pub fn check_connected(&self, peer: usize) -> Result<(), Cause> {
         if self.peers[peer].presence.ended { Err(self.absence(peer)) } else { Ok(()) }
     }
@@ -128,6 +132,7 @@ impl Actor {
         self.leaving.as_ref()?.open.iter().filter_map(|&peer| self.peers[peer].presence.give_up_at).min()
     }
 
+    #[inline]
     pub(super) fn go_on_leaving(&mut self, peers: &mut Peers, now: Instant) {
         let Some(Leaving { said_goodbye: true, patient, open }) = &mut self.leaving else { return };
         open.retain(|&peer| {
@@ -147,6 +152,7 @@ impl Actor {
     }
 
     /// Fails if nothing more reaches the peer.
+    #[inline]
     pub(super) fn check_listening(&self, peer: usize) -> Result<(), Cause> {
         self.check_running(true).and_then(|()| self.check_speaking(peer))
     }
@@ -236,6 +242,7 @@ impl Actor {
         self.tasks.wake_all();
     }
 
+    #[cold]
     fn absence(&self, rank: usize) -> Cause {
         let failure = self.peers[rank].presence.failure.clone();
         failure.map_or(Cause::PeerLeft { rank }, |reason| Cause::PeerLost { rank, reason })

@@ -3,9 +3,7 @@
 //! Both sides are sorted by pattern and then by age, so a match takes logarithmic time however many
 //! are waiting, with or without wildcards.
 
-use std::collections::BTreeMap;
-
-use super::{MessageKey, ReceiveKey, Space};
+use super::{MessageKey, ReceiveKey, Space, index::Index};
 
 /// Which messages a receive takes. `None` is a wildcard; a message's own pattern has none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,15 +32,10 @@ impl Pattern {
 
 #[derive(Debug, Default)]
 pub(super) struct Matcher {
-    receives: [BTreeMap<(Pattern, u64), ReceiveKey>; 4],
+    receives: [Index<ReceiveKey>; 4],
     /// Every message under each kind of pattern. Kinds that no receive has used stay empty.
-    messages: [BTreeMap<(Pattern, u64), MessageKey>; 4],
+    messages: [Index<MessageKey>; 4],
     wildcards_used: [bool; 4],
-}
-
-fn oldest<K: Copy>(index: &BTreeMap<(Pattern, u64), K>, pattern: Pattern) -> Option<(u64, K)> {
-    let (&(found, age), &key) = index.range((pattern, 0)..).next()?;
-    (found == pattern).then_some((age, key))
 }
 
 impl Matcher {
@@ -57,7 +50,7 @@ impl Matcher {
     /// The oldest receive that takes a message with this address.
     pub fn find_receive(&self, address: Pattern) -> Option<ReceiveKey> {
         let used = self.receives.iter().enumerate().filter(|(_, index)| !index.is_empty());
-        let candidates = used.filter_map(|(wildcards, index)| oldest(index, address.with(wildcards)));
+        let candidates = used.filter_map(|(wildcards, index)| index.oldest(address.with(wildcards)));
         candidates.min_by_key(|&(age, _)| age).map(|(_, key)| key)
     }
 
@@ -78,16 +71,15 @@ impl Matcher {
     pub fn find_message(&mut self, pattern: Pattern) -> Option<MessageKey> {
         let wildcards = pattern.wildcards();
         if wildcards != 0 && !std::mem::replace(&mut self.wildcards_used[wildcards], true) {
-            let all =
-                self.messages[0].iter().map(|(&(address, age), &key)| ((address.with(wildcards), age), key));
-            self.messages[wildcards] = all.collect();
+            for ((address, age), key) in self.messages[0].iter().collect::<Vec<_>>() {
+                self.messages[wildcards].insert((address.with(wildcards), age), key);
+            }
         }
-        oldest(&self.messages[wildcards], pattern).map(|(_, key)| key)
+        self.messages[wildcards].oldest(pattern).map(|(_, key)| key)
     }
 
     /// Every unmatched message in a space.
     pub fn messages_in(&self, space: Space) -> impl Iterator<Item = MessageKey> + '_ {
-        let from_start = self.messages[0].range((Pattern { space, from: None, tag: None }, 0)..);
-        from_start.take_while(move |((address, _), _)| address.space == space).map(|(_, &key)| key)
+        self.messages[0].within(space)
     }
 }

@@ -6,6 +6,7 @@
 mod atlas;
 mod calls;
 mod credit;
+mod index;
 mod leaving;
 mod matching;
 mod payload;
@@ -42,6 +43,8 @@ slotmap::new_key_type! {
 struct Peer {
     credit: Credit,
     greeted: bool,
+    sent: wire::Recent,
+    received: wire::Recent,
     presence: Presence,
     /// Every bulk stream below this number has had its envelope.
     announced: u64,
@@ -61,6 +64,7 @@ pub(crate) struct Actor {
     clock: u64,
     matcher: Matcher,
     messages: SlotMap<MessageKey, receiving::Message>,
+    spares: payload::Spares,
     receives: SlotMap<ReceiveKey, receiving::Receive>,
     streams: FxHashMap<(usize, u64), receiving::Stream>,
     sends: FxHashMap<u64, sending::Send>,
@@ -86,6 +90,8 @@ impl Actor {
         let peer = |_| Peer {
             credit: Credit::new(budget, ranks),
             greeted: false,
+            sent: Default::default(),
+            received: Default::default(),
             presence: Presence::default(),
             announced: 0,
             early: 0,
@@ -117,17 +123,22 @@ impl Actor {
         self.watch_link(peers, now);
         self.send_replies(peers);
         self.go_on_leaving(peers, now);
-        self.cut.drain(..).for_each(|peer| peers.close(peer, now));
+        while let Some(peer) = self.cut.pop() {
+            peers.close(peer, now);
+        }
         had_news
     }
 
     /// Whether an [`exchange`](Self::exchange) without news would do nothing.
+    #[inline]
     pub fn is_settled(&self) -> bool {
         self.replies.is_empty() && self.cut.is_empty() && self.leaving.is_none()
     }
 
     fn send_replies(&mut self, peers: &mut Peers) {
-        self.replies.drain(..).for_each(|(peer, frame)| frame.send(peers, peer));
+        if !self.replies.is_empty() {
+            self.replies.drain(..).for_each(|(peer, frame)| frame.send(peers, peer));
+        }
     }
 
     fn on_event(&mut self, peer: usize, event: Event<'_>) -> Result<(), Violation> {
@@ -148,7 +159,14 @@ impl Actor {
 
     fn on_frame(&mut self, peer: usize, frame: Frame, payload: &[u8]) -> Result<(), Violation> {
         match frame {
-            Frame::Inline(envelope) => return self.on_inline(peer, envelope, payload),
+            Frame::Inline(envelope) => {
+                self.peers[peer].received.note(&envelope);
+                return self.on_inline(peer, envelope, payload);
+            }
+            Frame::Again { slot, call } => {
+                let envelope = self.peers[peer].received.recall(slot, call).ok_or("an unknown envelope")?;
+                return self.on_inline(peer, envelope, payload);
+            }
             Frame::Streamed { envelope, id, len, prepaid } => {
                 return self.on_streamed(peer, envelope, id, len, prepaid);
             }
@@ -184,7 +202,8 @@ impl Actor {
         self.replies.push((peer, Frame::Credit(self.peers[peer].credit.opening_grant())));
     }
 
-    fn tick(&mut self) -> u64 {
+    /// A number that is greater than all before.
+    pub fn tick(&mut self) -> u64 {
         self.clock += 1;
         self.clock
     }

@@ -4,12 +4,11 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
 use rankwise_net::Parcel;
-use smallvec::SmallVec;
 
 #[derive(Debug)]
 pub(super) enum Payload {
     /// Copied out of its frame, so that it pins no receive buffer; read up to the offset.
-    Inline(SmallVec<[u8; 32]>, usize),
+    Inline(Vec<u8>, usize),
     Chunks(VecDeque<Bytes>),
     /// The sender's own buffer, read up to the offset.
     Parcel(Box<dyn Parcel>, usize),
@@ -51,6 +50,36 @@ impl Payload {
         match self {
             Self::Inline(_, offset) | Self::Parcel(_, offset) => *offset = 0,
             Self::Chunks(chunks) => chunks.push_front(read.into()),
+        }
+    }
+}
+
+/// The memory of payloads that were read, so that the next ones allocate nothing.
+#[derive(Debug, Default)]
+pub(super) struct Spares {
+    inline: Vec<Vec<u8>>,
+}
+
+impl Spares {
+    const KEPT: usize = 128;
+
+    pub fn inline(&mut self, bytes: &[u8]) -> Payload {
+        // A message that waits must hold little more than its credit pays for.
+        let fits =
+            |spare: &Vec<u8>| (bytes.len()..=bytes.len() + bytes.len() / 4 + 64).contains(&spare.capacity());
+        let mut copy =
+            self.inline.iter().rposition(fits).map(|at| self.inline.swap_remove(at)).unwrap_or_default();
+        copy.clear();
+        copy.extend_from_slice(bytes);
+        Payload::Inline(copy, 0)
+    }
+
+    pub fn keep(&mut self, payload: Payload) {
+        if let Payload::Inline(bytes, _) = payload {
+            if self.inline.len() == Self::KEPT {
+                self.inline.drain(..Self::KEPT / 2);
+            }
+            self.inline.push(bytes);
         }
     }
 }

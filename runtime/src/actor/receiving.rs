@@ -64,12 +64,14 @@ pub(crate) struct Matched {
 }
 
 impl Matched {
+    #[inline]
     pub fn is_whole(&self) -> bool {
         self.read + self.arrival.available == self.arrival.len
     }
 }
 
 impl Message {
+    #[inline]
     pub fn from(&self) -> usize {
         self.address.from.expect("a message has a sender") as usize
     }
@@ -109,6 +111,7 @@ impl Actor {
     }
 
     /// The message that a receive has matched. If the sender withdraws it, that becomes another.
+    #[inline]
     pub fn matched(&self, receive: ReceiveKey) -> Option<Matched> {
         self.receives[receive]
             .message
@@ -169,7 +172,7 @@ impl Actor {
         payload: &[u8],
     ) -> Result<(), Violation> {
         let (len, cost) = (payload.len(), self.charge(peer, payload.len())?);
-        let payload = Payload::Inline(smallvec::SmallVec::from_slice(payload), 0);
+        let payload = self.spares.inline(payload);
         self.admit(Message { arrived: len, ..Message::new(peer, envelope, len, cost, payload) })
     }
 
@@ -283,13 +286,15 @@ impl Actor {
         self.peers[peer].credit.charge(prepaid).ok_or("more than its credit")
     }
 
-    fn admit(&mut self, message: Message) -> Result<(), Violation> {
+    #[inline]
+    fn admit(&mut self, mut message: Message) -> Result<(), Violation> {
         if message.address.space.call.is_some() != message.contract.is_some() {
             return Err("a collective message without a contract");
         }
-        let (from, stream, age) = (message.from(), message.stream, self.tick());
-        let key = self.messages.insert(Message { age, ..message });
-        self.streams.extend(stream.map(|id| ((from, id), Stream::Of(key))));
+        let (from, stream) = (message.from(), message.stream);
+        message.age = self.tick();
+        let key = self.messages.insert(message);
+        stream.map(|id| self.streams.insert((from, id), Stream::Of(key)));
         if self.vet(key) {
             self.offer_message(key);
         } else {
@@ -354,8 +359,10 @@ impl Actor {
         if let Some(id) = message.stream {
             self.streams.remove(&(message.from(), id));
         }
+        self.spares.keep(message.payload);
     }
 
+    #[inline]
     fn describe(&self, key: MessageKey) -> Matched {
         let message @ &Message { signature, len, arrived, read, returned, .. } = &self.messages[key];
         let arrival = Arrival { len, signature, available: arrived - read };

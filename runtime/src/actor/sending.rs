@@ -3,7 +3,7 @@
 //! A send ends in the very write that hands over its last byte. Until then it can be withdrawn,
 //! and the receiver, which lacks that byte, cannot have delivered it.
 
-use rankwise_net::{Parcel, Peers};
+use rankwise_net::{Parcel, Peers, Piece};
 
 use super::{Actor, Envelope, TaskKey, wire::Frame};
 use crate::Cause;
@@ -19,6 +19,8 @@ pub(crate) struct Sending {
     pub synchronous: bool,
     /// Whether it is part of a collective, whose receive may still be started during a shutdown.
     pub private: bool,
+    /// The same for all of this rank's messages that have the same bytes.
+    pub twin: Option<[u64; 2]>,
     /// Its bulk stream, from the first write until the last.
     pub id: Option<u64>,
 }
@@ -41,7 +43,7 @@ impl Actor {
         ready: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<Option<usize>, Cause> {
-        let Sending { to, envelope, len, .. } = *message;
+        let Sending { to, len, .. } = *message;
         self.check_listening(to)?;
         let id = match message.id {
             Some(id) => id,
@@ -49,7 +51,7 @@ impl Actor {
                 let unmatched = len.checked_sub(message.synchronous.into());
                 let prepaid = unmatched.and_then(|len| self.peers[to].credit.prepay(len));
                 if prepaid == Some(len) && ready == len && len <= peers.frame_payload(to) {
-                    Frame::send_inline(envelope, peers, to, len, fill);
+                    self.peers[to].sent.frame_for(&message.envelope).send_with(peers, to, len, fill);
                     return Ok(Some(len));
                 }
                 self.begin_stream(peers, message, prepaid)
@@ -64,10 +66,11 @@ impl Actor {
             }
             return Ok(None);
         }
+        let content = message.twin.map(|[call, step]| [call, step, send.written as u64]);
         send.written += taken;
         let last = send.written == len;
         if taken > 0 {
-            peers.send_bulk(to, id, taken, last, fill);
+            peers.send_bulk(to, Piece { id, len: taken, is_last: last, content }, fill);
         } else {
             Frame::Committed { id }.send(peers, to);
         }

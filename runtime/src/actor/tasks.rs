@@ -22,25 +22,34 @@ pub(crate) struct Tasks {
 
 impl Tasks {
     /// Whether the latest operations have each been the only one.
+    #[inline]
     pub fn is_alone(&self) -> bool {
         self.wary == 0
     }
 
+    #[inline]
     pub fn add(&mut self) -> TaskKey {
         self.wary = if self.wakers.is_empty() { self.wary.saturating_sub(1) } else { WARINESS };
         self.wakers.insert(None)
     }
 
+    #[inline]
     pub fn remove(&mut self, task: TaskKey) {
-        self.due.extend(self.wakers.remove(task).flatten());
-        self.watchers.retain(|&watcher| watcher != task);
+        if let Some(Some(waker)) = self.wakers.remove(task) {
+            self.due.push(waker);
+        }
+        if !self.watchers.is_empty() {
+            self.watchers.retain(|&watcher| watcher != task);
+        }
     }
 
     /// Sets the waker for the task's next news, and returns the one before.
+    #[inline]
     pub fn set_waker(&mut self, task: TaskKey, waker: Option<Waker>) -> Option<Waker> {
         std::mem::replace(self.wakers.get_mut(task)?, waker)
     }
 
+    #[inline]
     pub fn wake(&mut self, task: TaskKey) {
         if let Some(waker) = self.wakers.get_mut(task).and_then(Option::take) {
             self.due.push(waker);
@@ -61,7 +70,12 @@ impl Tasks {
         (0..self.watchers.len()).for_each(|index| self.wake(self.watchers[index]));
     }
 
-    pub fn take_due(&mut self) -> Option<SmallVec<[Waker; 2]>> {
-        (!self.due.is_empty()).then(|| std::mem::take(&mut self.due))
+    #[inline]
+    pub fn has_due(&self) -> bool {
+        !self.due.is_empty()
+    }
+
+    pub fn take_due(&mut self) -> SmallVec<[Waker; 2]> {
+        std::mem::take(&mut self.due)
     }
 }

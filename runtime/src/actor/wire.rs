@@ -32,6 +32,8 @@ pub(crate) struct Envelope {
 pub(super) enum Frame {
     /// A message whose payload is the rest of the frame.
     Inline(Envelope),
+    /// The same, with one of the [`Recent`] envelopes but for its call.
+    Again { slot: u8, call: Option<u64> },
     /// A message whose payload is bulk stream `id`. Credit covers `prepaid` bytes, or not even the
     /// envelope; the rest waits for `Matched`.
     Streamed { envelope: Envelope, id: u64, len: usize, prepaid: Option<usize> },
@@ -71,16 +73,11 @@ impl Frame {
         }
     }
 
-    /// Sends an `Inline` frame with `len` bytes of payload.
-    pub fn send_inline(
-        envelope: Envelope,
-        peers: &mut Peers,
-        to: usize,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) {
+    /// Sends a frame that has `len` bytes of payload.
+    #[inline]
+    pub fn send_with(&self, peers: &mut Peers, to: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
         let mut buffer = [0; MAX_ENVELOPE];
-        let head = postcard::to_slice(&Self::Inline(envelope), &mut buffer).expect("an envelope is short");
+        let head = postcard::to_slice(self, &mut buffer).expect("an envelope is short");
         peers.send_frame(to, head.len() + len, |frame| {
             let (start, payload) = frame.split_at_mut(head.len());
             start.copy_from_slice(head);
@@ -92,6 +89,47 @@ impl Frame {
     fn send_long(&self, peers: &mut Peers, to: usize) {
         let bytes = postcard::to_stdvec(self).expect("a frame always encodes");
         peers.send_frame(to, bytes.len(), |frame| frame.copy_from_slice(&bytes));
+    }
+}
+
+/// The latest envelopes in `Inline` frames one way. Programs repeat themselves, and both ends remember.
+#[derive(Debug, Default)]
+pub(super) struct Recent {
+    envelopes: Vec<Envelope>,
+    count: usize,
+}
+
+impl Recent {
+    const SLOTS: usize = 8;
+
+    /// The shortest frame for a message.
+    #[inline]
+    pub fn frame_for(&mut self, envelope: &Envelope) -> Frame {
+        let is_like = |known: &Envelope| {
+            (known.space.comm, known.tag, known.signature)
+                == (envelope.space.comm, envelope.tag, envelope.signature)
+                && known.contract == envelope.contract
+        };
+        let Some(slot) = self.envelopes.iter().position(is_like) else {
+            self.note(envelope);
+            return Frame::Inline(*envelope);
+        };
+        Frame::Again { slot: slot as u8, call: envelope.space.call }
+    }
+
+    pub fn note(&mut self, envelope: &Envelope) {
+        match self.envelopes.get_mut(self.count % Self::SLOTS) {
+            Some(oldest) => *oldest = *envelope,
+            None => self.envelopes.push(*envelope),
+        }
+        self.count += 1;
+    }
+
+    #[inline]
+    pub fn recall(&self, slot: u8, call: Option<u64>) -> Option<Envelope> {
+        self.envelopes
+            .get(usize::from(slot))
+            .map(|known| Envelope { space: Space { call, ..known.space }, ..*known })
     }
 }
 

@@ -47,6 +47,7 @@ impl Group {
     }
 
     /// The number of members.
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
@@ -116,10 +117,12 @@ impl Group {
     }
 
     /// The number in the world of the member `rank`.
+    #[inline]
     pub(crate) fn peer(&self, rank: usize) -> usize {
         self.listed.as_ref().map_or(rank, |listed| listed.peers[rank])
     }
 
+    #[inline]
     pub(crate) fn rank_of(&self, peer: usize) -> Option<usize> {
         self.listed
             .as_ref()

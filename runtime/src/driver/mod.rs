@@ -1,18 +1,15 @@
 //! Runs a rank's actor: on whichever thread waits for it, and otherwise in its home task.
 
+mod guard;
 mod home;
 mod threads;
 mod turns;
 mod wait;
 
-use std::{
-    future::poll_fn,
-    ops::{Deref, DerefMut},
-    sync::Arc,
-    time::Instant,
-};
+use std::{future::poll_fn, sync::Arc, time::Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+pub(crate) use guard::{Access, Guard};
+use parking_lot::Mutex;
 use rankwise_net::Node;
 pub(crate) use threads::Threads;
 use tokio::sync::Notify;
@@ -65,13 +62,21 @@ impl Rank {
         }
         let mut watcher = Watcher(self, Waiter::new(self.lock().actor.tasks.add_watcher()));
         poll_fn(|cx| {
-            watcher.1.poll(self, cx, || check(&mut self.lock()).map_or(Attempt::Stuck, Attempt::Done))
+            watcher.1.poll(&mut self.access(), cx, |access| {
+                check(access.state()).map_or(Attempt::Stuck, Attempt::Done)
+            })
         })
         .await
     }
 
+    #[inline]
     pub fn lock(&self) -> Guard<'_> {
-        Guard { state: Some(self.state.lock()), bell: &self.bell }
+        Guard::new(&self.state, &self.bell)
+    }
+
+    #[inline]
+    pub fn access(&self) -> Access<'_> {
+        Access::new(self)
     }
 }
 
@@ -98,12 +103,10 @@ impl State {
         busy
     }
 
-    /// [`flush`](Self::flush), without a look at the clock if nothing is queued.
+    /// Whether a [`flush`](Self::flush) would do nothing.
     #[inline]
-    pub fn settle(&mut self) {
-        if !(self.node.is_settled() && self.actor.is_settled()) {
-            self.flush(Instant::now());
-        }
+    fn is_settled(&self) -> bool {
+        self.node.is_settled() && self.actor.is_settled()
     }
 
     /// Has the home task take over at once.
@@ -127,37 +130,5 @@ impl State {
 
     fn deadline(&self) -> Option<Instant> {
         self.node.deadline().into_iter().chain(self.actor.deadline()).min()
-    }
-}
-
-/// The locked state. Whoever is due to be woken is woken after the lock is released.
-pub(crate) struct Guard<'a> {
-    state: Option<MutexGuard<'a, State>>,
-    bell: &'a Notify,
-}
-
-impl Deref for Guard<'_> {
-    type Target = State;
-
-    fn deref(&self) -> &State {
-        self.state.as_ref().expect("it is there until the drop")
-    }
-}
-
-impl DerefMut for Guard<'_> {
-    fn deref_mut(&mut self) -> &mut State {
-        self.state.as_mut().expect("it is there until the drop")
-    }
-}
-
-impl Drop for Guard<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        let (due, ring) = (self.actor.tasks.take_due(), self.turns.take_ring());
-        self.state = None;
-        due.into_iter().flatten().for_each(std::task::Waker::wake);
-        if ring {
-            self.bell.notify_one();
-        }
     }
 }

@@ -16,6 +16,7 @@ const SPIN: Duration = Duration::from_micros(500);
 const LEASE: Duration = Duration::from_micros(500);
 /// A spinner that has not been polled for this long loses its turn to another waiter.
 const NEGLECT: Duration = Duration::from_micros(100);
+const UNDRIVEN: u32 = 128;
 /// A peer farther than this is not worth spinning for.
 const NEAR: Duration = Duration::from_millis(1);
 
@@ -56,11 +57,15 @@ impl Manner {
 pub(super) struct Turns {
     pub manner: Manner,
     pub home: Home,
-    ring: bool,
+    /// Whether the home task is to be woken.
+    pub ring: bool,
     spinner: Option<TaskKey>,
     /// When a waiter last drove.
     driven_at: Option<Instant>,
     active_at: Option<Instant>,
+    undriven: u32,
+    /// Set while a neighbour is known not to read.
+    pub is_stalled: bool,
     /// Waiters that would spin, or that yielded and may never be polled again.
     queued: FxHashSet<TaskKey>,
 }
@@ -75,17 +80,22 @@ impl Turns {
             spinner: None,
             driven_at: None,
             active_at: None,
+            undriven: 0,
+            is_stalled: false,
             queued,
         }
     }
 
     /// Notes that something happened, so that more is likely to happen soon.
+    #[inline]
     pub fn note_activity(&mut self, now: Instant) {
         self.active_at = Some(now);
     }
 
     /// Says whether the task is to spin. If not, someone else will wake it.
+    #[inline]
     pub fn claim(&mut self, task: TaskKey, now: Instant, nearest: Duration) -> bool {
+        self.undriven = 0;
         let within = |since: Option<Instant>, time| since.is_some_and(|since| now < since + time);
         if self.spinner.is_some_and(|spinner| spinner != task) && within(self.driven_at, NEGLECT) {
             self.queued.insert(task);
@@ -101,6 +111,14 @@ impl Turns {
         true
     }
 
+    /// Counts an operation that has ended, and says whether it is time that one drove. Those that
+    /// never wait would leave all to the home task, which then takes the core that they need.
+    #[inline]
+    pub fn is_overdue(&mut self) -> bool {
+        self.undriven += 1;
+        self.undriven >= UNDRIVEN
+    }
+
     /// Notes that the task gives way with work left, which someone must take up if it is neglected.
     pub fn note_yield(&mut self, task: TaskKey, now: Instant) {
         if self.spinner != Some(task) {
@@ -110,6 +128,7 @@ impl Turns {
     }
 
     /// Forgets a task that has ended, and passes its turn on.
+    #[inline]
     pub fn release(&mut self, task: TaskKey, tasks: &mut Tasks) {
         if !self.queued.is_empty() {
             self.queued.remove(&task);
@@ -156,9 +175,5 @@ impl Turns {
 
     pub fn stop(&mut self) {
         (self.home, self.ring) = (Home::Stopped, true);
-    }
-
-    pub fn take_ring(&mut self) -> bool {
-        std::mem::take(&mut self.ring)
     }
 }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Manner, Rank, State};
+use super::{Access, Manner, State};
 use crate::actor::TaskKey;
 
 /// A spinning poll gives way to other tasks after this long without progress.
@@ -59,19 +59,21 @@ impl Waiter {
         Self { task, polled: false }
     }
 
+    #[inline]
     pub fn release(&self, state: &mut State) {
         state.actor.tasks.remove(self.task);
         state.turns.release(self.task, &mut state.actor.tasks);
     }
 
     /// [`poll`](Self::poll) for an attempt that may fail.
-    pub fn poll_fallible<T, E>(
+    #[inline]
+    pub fn poll_fallible<'a, T, E>(
         &mut self,
-        rank: &Rank,
+        access: &mut Access<'a>,
         cx: &mut Context<'_>,
-        mut attempt: impl FnMut() -> Result<Attempt<T>, E>,
+        mut attempt: impl FnMut(&mut Access<'a>) -> Result<Attempt<T>, E>,
     ) -> Poll<Result<T, E>> {
-        self.poll(rank, cx, || match attempt() {
+        self.poll(access, cx, |access| match attempt(access) {
             Ok(Attempt::Done(value)) => Attempt::Done(Ok(value)),
             Ok(Attempt::Moved) => Attempt::Moved,
             Ok(Attempt::Stuck) => Attempt::Stuck,
@@ -80,79 +82,154 @@ impl Waiter {
     }
 
     /// Tries `attempt` until it is done, or until it is time to give way.
-    pub fn poll<T>(
+    #[inline]
+    pub fn poll<'a, T>(
         &mut self,
-        rank: &Rank,
+        access: &mut Access<'a>,
         cx: &mut Context<'_>,
-        mut attempt: impl FnMut() -> Attempt<T>,
+        mut attempt: impl FnMut(&mut Access<'a>) -> Attempt<T>,
     ) -> Poll<T> {
-        let (task, first) = (self.task, !std::mem::replace(&mut self.polled, true));
-        if !first {
-            let _woken_by_own_steps = rank.lock().actor.tasks.set_waker(task, None);
-        }
-        let mut clock = None;
-        let mut asleep = false;
+        let is_first = !std::mem::replace(&mut self.polled, true);
+        let mut wait =
+            Wait { task: self.task, is_first, has_waker: !is_first, is_asleep: false, clock: None };
+        // Its own steps must not wake it.
+        wait.clear_waker(access);
         loop {
-            let outcome = attempt();
-            let mut state = rank.lock();
-            let stuck = match outcome {
+            let stuck = match attempt(access) {
                 Attempt::Done(value) => {
-                    let waker = asleep.then(|| state.actor.tasks.set_waker(task, None));
-                    state.settle();
-                    drop((state, waker));
+                    wait.clear_waker(access);
+                    wait.conclude(access);
                     return Poll::Ready(value);
-                }
-                Attempt::Stuck if asleep => {
-                    state.settle();
-                    return Poll::Pending;
                 }
                 Attempt::Stuck => true,
                 Attempt::Moved => false,
             };
-            let now = Instant::now();
-            let spins = MAY_SPIN.get() && state.claim(task, now, clock.is_none() && first || !stuck);
-            let clock = clock.get_or_insert(Clock { began: now, moved_at: now, read_at: None, yields: 0 });
-            let reads = spins && (stuck || clock.read_at.is_none_or(|read_at| now > read_at + READ_EVERY));
-            clock.read_at = if reads { Some(now) } else { clock.read_at };
-            let moved = state.drive(now, reads, stuck) | !stuck;
-            if moved {
-                (clock.moved_at, clock.yields) = (now, 0);
-            }
-            let (yields, is_alone) = (state.turns.manner == Manner::Yield, state.actor.tasks.is_alone());
-            let idles = match first && !is_alone {
-                true if yields => !moved,
-                true => now > clock.moved_at + FIRST_SLICE,
-                false if yields => clock.yields >= IDLE_YIELDS,
-                false => now > clock.moved_at + IDLE_SLICE,
-            };
-            let gives_way = idles || now > clock.began + BUSY_SLICE;
-            // News may come between an attempt and here, so one more follows once the waker is set.
-            let was_asleep = std::mem::replace(&mut asleep, stuck && !spins);
-            let waker = (asleep || gives_way).then(|| cx.waker().clone());
-            let replaced = (waker.is_some() || was_asleep).then(|| state.actor.tasks.set_waker(task, waker));
-            if gives_way && !asleep {
-                state.turns.note_yield(task, now);
-                drop((state, replaced));
-                GIVING_WAY.set(true);
-                cx.waker().wake_by_ref();
-                GIVING_WAY.set(false);
+            if !wait.goes_on(access, cx, stuck) {
                 return Poll::Pending;
-            }
-            drop((state, replaced));
-            if yields && spins && !moved {
-                clock.yields += 1;
-                std::thread::yield_now();
             }
         }
     }
 }
 
-/// How one poll has spent its time.
+/// One poll of an operation.
+struct Wait {
+    task: TaskKey,
+    is_first: bool,
+    has_waker: bool,
+    is_asleep: bool,
+    /// There once it has had to wait.
+    clock: Option<Clock>,
+}
+
 struct Clock {
     began: Instant,
     moved_at: Instant,
     read_at: Option<Instant>,
     yields: u32,
+}
+
+impl Wait {
+    #[inline]
+    fn clear_waker(&mut self, access: &mut Access<'_>) {
+        if std::mem::take(&mut self.has_waker) {
+            let _waker = access.state().actor.tasks.set_waker(self.task, None);
+            access.release();
+        }
+    }
+
+    /// Drives the actor between two attempts, and says whether there is to be another.
+    fn goes_on(&mut self, access: &mut Access<'_>, cx: &mut Context<'_>, stuck: bool) -> bool {
+        let (state, now) = (access.state(), Instant::now());
+        if stuck && self.is_asleep {
+            state.drive(now, false, stuck);
+            return false;
+        }
+        let spins =
+            MAY_SPIN.get() && state.claim(self.task, now, self.clock.is_none() && self.is_first || !stuck);
+        let clock = self.clock.get_or_insert(Clock { began: now, moved_at: now, read_at: None, yields: 0 });
+        let reads = spins && (stuck || clock.read_at.is_none_or(|read_at| now > read_at + READ_EVERY));
+        clock.read_at = if reads { Some(now) } else { clock.read_at };
+        let moved = state.drive(now, reads, stuck) | !stuck;
+        if moved {
+            (clock.moved_at, clock.yields) = (now, 0);
+        }
+        let yields = state.turns.manner == Manner::Yield;
+        let idles = !moved
+            && match self.is_first && !state.actor.tasks.is_alone() {
+                true => yields || now > clock.moved_at + FIRST_SLICE,
+                false if yields => clock.yields >= IDLE_YIELDS,
+                false => now > clock.moved_at + IDLE_SLICE,
+            };
+        let gives_way = idles || (now != clock.began && now > clock.began + BUSY_SLICE);
+        let offers_core = yields && spins && !moved && !gives_way;
+        clock.yields += u32::from(offers_core);
+        // News may come between an attempt and here, so one more follows once the waker is set.
+        self.is_asleep = stuck && !spins;
+        if self.is_asleep || gives_way {
+            return self.set_waker(access, cx, now);
+        }
+        self.clear_waker(access);
+        // News is likely to end the operation, which then needs the lock again.
+        if !(moved && stuck) {
+            access.release();
+        }
+        if offers_core {
+            std::thread::yield_now();
+            access.state().drive(Instant::now(), true, stuck);
+        }
+        true
+    }
+
+    /// Says whether another attempt follows. If not, the operation has given way.
+    fn set_waker(&mut self, access: &mut Access<'_>, cx: &mut Context<'_>, now: Instant) -> bool {
+        let state = access.state();
+        let _replaced = state.actor.tasks.set_waker(self.task, Some(cx.waker().clone()));
+        if !self.is_asleep {
+            state.turns.note_yield(self.task, now);
+        }
+        access.release();
+        self.has_waker = true;
+        if !self.is_asleep {
+            GIVING_WAY.set(true);
+            cx.waker().wake_by_ref();
+            GIVING_WAY.set(false);
+        }
+        self.is_asleep
+    }
+
+    /// Sends what the operation has queued.
+    #[inline]
+    fn conclude(&self, access: &mut Access<'_>) {
+        let state = access.state();
+        if state.turns.is_overdue() || !state.is_settled() {
+            self.catch_up(access);
+        }
+    }
+
+    /// A sender that is faster than its neighbour waits for it here, as a backlog would slow both.
+    fn catch_up(&self, access: &mut Access<'_>) {
+        let (mut now, state) = (Instant::now(), access.state());
+        let is_due = state.turns.is_overdue() || state.node.peers.backlog() > 0;
+        let spins = is_due && MAY_SPIN.get() && state.claim(self.task, now, true);
+        state.drive(now, spins, false);
+        let (yields, limit) = (state.turns.manner == Manner::Yield, now + IDLE_SLICE);
+        state.turns.is_stalled &= state.node.peers.backlog() > 0;
+        for round in 0.. {
+            let state = access.state();
+            if !spins || state.turns.is_stalled || state.node.peers.backlog() == 0 {
+                break;
+            }
+            state.turns.is_stalled = if yields { round >= IDLE_YIELDS } else { now > limit };
+            access.release();
+            if yields {
+                std::thread::yield_now()
+            } else {
+                (0..16).for_each(|_| std::hint::spin_loop())
+            }
+            now = Instant::now();
+            access.state().drive(now, true, false);
+        }
+    }
 }
 
 impl State {
@@ -166,7 +243,7 @@ impl State {
     /// Sends what is queued, and takes in news if it `reads`. Says whether anything happened.
     #[inline]
     fn drive(&mut self, now: Instant, reads: bool, stuck: bool) -> bool {
-        let sent = !(self.node.is_settled() && self.actor.is_settled()) && self.flush(now);
+        let sent = !self.is_settled() && self.flush(now);
         if !reads {
             return sent;
         }

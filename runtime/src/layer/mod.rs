@@ -142,7 +142,7 @@ impl Call<'_> {
         } else if !self.engine.is_open() {
             return Err(self.error(Fault::argument("self", "has proceeded already")));
         }
-        let outcome = poll_fn(|cx| self.engine.poll(cx, &mut self.arguments)).await;
+        let outcome = poll_fn(|cx| self.engine.poll(cx, &mut self.arguments, true)).await;
         self.result = Some(outcome.map_err(|cause| self.error(cause))?);
         Ok(())
     }

@@ -42,7 +42,8 @@ async fn measure(
     Arguments { back_to_back, statistic, operation, bytes, repeats }: Arguments,
 ) -> Result<()> {
     ensure!(
-        !matches!(operation, Operation::Pingpong | Operation::Burst | Operation::BesideBulk) || world.size() > 1,
+        !matches!(operation, Operation::Pingpong | Operation::Burst | Operation::BesideBulk)
+            || world.size() > 1,
         "{operation} needs 2 ranks, but the job has 1"
     );
     let mut timer = Timer::new(back_to_back, statistic);

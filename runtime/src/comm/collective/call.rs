@@ -121,9 +121,11 @@ where
         let ending = match &mut self.stage {
             Stage::Plain(held) => {
                 let (buffers, operator) = held.parts();
-                let outcome = ready!(
-                    self.engine.poll(cx, &mut Call { kind: self.kind, root: self.root, buffers, operator })
-                );
+                let outcome = ready!(self.engine.poll(
+                    cx,
+                    &mut Call { kind: self.kind, root: self.root, buffers, operator },
+                    H::RUNS_USER_CODE
+                ));
                 let Stage::Plain(held) = std::mem::replace(&mut self.stage, Stage::Finished) else {
                     unreachable!()
                 };

@@ -17,7 +17,7 @@ use crate::{
         Context,
         context::{Groups, hash_id},
     },
-    driver::{Attempt, Waiter},
+    driver::{Attempt, State, Waiter},
 };
 
 /// A rank keeps this many workspaces for later calls.
@@ -34,6 +34,11 @@ pub(crate) struct Workspace {
 pub(crate) struct Engine {
     pub context: Arc<Context>,
     pub forced: Forced,
+    open: Open,
+}
+
+/// What a call holds in its rank.
+struct Open {
     slot: Slot,
     waiter: Waiter,
     /// There until the call ends.
@@ -51,26 +56,35 @@ impl Engine {
         let workspace = Some(state.workspaces.pop().unwrap_or_default());
         drop(state);
         let (slot, waiter) = (Slot { call, space, task }, Waiter::new(task));
-        Self { forced: context.forced, context, slot, waiter, workspace, map: None, shares_link: false }
+        Self {
+            forced: context.forced,
+            context,
+            open: Open { slot, waiter, workspace, map: None, shares_link: false },
+        }
     }
 
     /// Moves the call into a new engine, and leaves this one closed.
     pub(super) fn hand_over(&mut self) -> Self {
-        let (context, waiter) = (self.context.clone(), Waiter::new(self.slot.task));
-        Self { context, waiter, workspace: self.workspace.take(), map: None, ..*self }
+        let (waiter, workspace) = (Waiter::new(self.open.slot.task), self.open.workspace.take());
+        Self {
+            context: self.context.clone(),
+            forced: self.forced,
+            open: Open { waiter, workspace, map: None, ..self.open },
+        }
     }
 
     /// How many collectives came before this one.
     pub fn number(&self) -> u64 {
-        self.slot.space.call.unwrap_or(0)
+        self.open.slot.space.call.unwrap_or(0)
     }
 
+    #[inline]
     pub fn is_open(&self) -> bool {
-        self.workspace.is_some()
+        self.open.workspace.is_some()
     }
 
     pub(super) fn id(&self) -> CommId {
-        self.slot.id(&self.context)
+        self.open.slot.id(&self.context)
     }
 
     /// A communicator for this call's own messages.
@@ -88,12 +102,12 @@ impl Engine {
     /// Gives a call that runs no algorithm its contract.
     pub(super) fn declare(&self, contract: Contract) -> Result<(), Cause> {
         let actor = &mut self.context.host.lock().actor;
-        actor.declare(self.slot.call, contract);
-        actor.check_call(self.slot.call)
+        actor.declare(self.open.slot.call, &contract);
+        actor.check_call(self.open.slot.call)
     }
 
     pub fn watcher(&self) -> Watcher {
-        Watcher { context: self.context.clone(), slot: self.slot }
+        Watcher { context: self.context.clone(), slot: self.open.slot }
     }
 
     /// Runs the call's algorithm, and closes the call at its end.
@@ -101,20 +115,22 @@ impl Engine {
         &mut self,
         cx: &mut task::Context<'_>,
         call: &mut Call<'_>,
+        runs_user_code: bool,
     ) -> Poll<Result<Range<usize>, Cause>> {
-        let Workspace { collective, holdings } = &mut **self.workspace.as_mut().expect("the call is open");
-        let Context { rank, groups, neighbors, host, .. } = &*self.context;
-        let (ranks, remote, is_second) =
-            (self.context.size(), self.context.remote_size(), groups.is_second());
-        let (neighbors, forced, slot) = (neighbors.as_ref(), &self.forced, self.slot);
-        let mut port = Port { context: &self.context, slot, holdings };
-        let outcome = task::ready!(self.waiter.poll_fallible(host, cx, || {
-            let begins = self.map.is_none();
+        let Open { slot, waiter, workspace, map, shares_link } = &mut self.open;
+        let Workspace { collective, holdings } = &mut **workspace.as_mut().expect("the call is open");
+        let (ours @ Context { rank, groups, neighbors, .. }, forced) = (&*self.context, &self.forced);
+        let (ranks, remote) = (ours.size(), ours.remote_size());
+        let (is_second, neighbors, access) =
+            (remote > 0 && groups.is_second(), neighbors.as_ref(), &mut ours.host.access());
+        let outcome = task::ready!(waiter.poll_fallible(access, cx, |access| {
+            let begins = map.is_none();
             if begins {
-                let actor = &mut host.lock().actor;
-                self.map = actor.check_call(slot.call).map(|()| actor.map_for(slot.call))?;
+                let actor = &mut access.state().actor;
+                actor.check_call(slot.call)?;
+                *map = actor.map_for(slot.call);
             }
-            let Some(map) = &self.map else { return Ok(Attempt::Stuck) };
+            let Some(map) = map else { return Ok(Attempt::Stuck) };
             let context = rankwise_collectives::Context {
                 rank: *rank,
                 ranks,
@@ -124,27 +140,40 @@ impl Engine {
                 map,
                 forced,
             };
+            let port = &mut Port { context: ours, slot, holdings, access, runs_user_code };
+            port.let_go();
             if begins {
-                collective.begin(&mut port, context, call)?;
+                // Checking layouts and making room for a result may take long.
+                port.access.release();
+                collective.begin(port, context, call)?;
                 if let Some(senders) = collective.link_sharers(*rank) {
-                    self.shares_link = true;
-                    host.lock().node.peers.network.share_uplink(senders, Instant::now());
+                    *shares_link = true;
+                    port.access.state().node.peers.network.share_uplink(senders, Instant::now());
+                    port.let_go();
                 }
             }
-            collective.turn(&mut port, context, call).map(|progress| match progress {
+            collective.turn(port, context, call).map(|progress| match progress {
                 Progress::Done => Attempt::Done(collective.result()),
                 Progress::Moved => Attempt::Moved,
                 Progress::Stuck => Attempt::Stuck,
             })
         }));
-        self.close(Some(outcome.as_ref().map(|_| ())));
+        self.open.close(access.state(), Some(outcome.as_ref().map(|_| ())));
         Poll::Ready(outcome)
     }
 
     /// Ends the call, which was cancelled if it has no outcome.
+    #[inline]
     pub fn close(&mut self, outcome: Option<Result<(), &Cause>>) {
+        if self.is_open() {
+            self.open.close(&mut self.context.host.lock(), outcome);
+        }
+    }
+}
+
+impl Open {
+    fn close(&mut self, state: &mut State, outcome: Option<Result<(), &Cause>>) {
         let Some(mut workspace) = self.workspace.take() else { return };
-        let state = &mut *self.context.host.lock();
         self.waiter.release(state);
         if self.shares_link {
             state.node.peers.network.share_uplink(1, Instant::now());
@@ -154,13 +183,14 @@ impl Engine {
         if state.workspaces.len() < KEPT_WORKSPACES {
             state.workspaces.push(workspace);
         }
-        if outcome != Some(Ok(())) {
+        if !matches!(outcome, Some(Ok(()))) {
             state.flush(Instant::now());
         }
     }
 }
 
 impl Drop for Engine {
+    #[inline]
     fn drop(&mut self) {
         self.close(None);
     }

@@ -6,21 +6,27 @@ use crate::{
     Cause,
     actor::{CallKey, CommId, Envelope, Pattern, ReceiveKey, Sending, Space, TaskKey},
     comm::Context,
-    driver::{Guard, State},
+    driver::{Access, State},
 };
 
 /// What a collective holds in the actor.
 #[derive(Debug, Default)]
 pub(super) struct Holdings {
     contract: Option<Contract>,
+    /// Tells the call from all others of this rank.
+    serial: u64,
     receives: Vec<(ReceiveKey, usize)>,
     sends: Vec<u64>,
 }
 
 impl Holdings {
     pub fn release(&mut self, state: &mut State) {
-        self.receives.drain(..).for_each(|(receive, _)| state.actor.consume(receive));
-        self.sends.drain(..).for_each(|id| state.actor.withdraw(&mut state.node.peers, id, false));
+        while let Some((receive, _)) = self.receives.pop() {
+            state.actor.consume(receive);
+        }
+        while let Some(id) = self.sends.pop() {
+            state.actor.withdraw(&mut state.node.peers, id, false);
+        }
     }
 }
 
@@ -39,85 +45,122 @@ impl Slot {
     }
 }
 
-/// Locks the rank for each access, so that no operator runs under the lock.
-pub(super) struct Port<'a> {
+pub(super) struct Port<'a, 'r> {
     pub context: &'a Context,
-    pub slot: Slot,
+    pub slot: &'a Slot,
     pub holdings: &'a mut Holdings,
+    pub access: &'a mut Access<'r>,
+    /// If so, the rank is locked only within each method.
+    pub runs_user_code: bool,
 }
 
-impl<'a> Port<'a> {
-    fn lock(&self) -> Result<Guard<'a>, Cause> {
-        let state = self.context.host.lock();
+impl Port<'_, '_> {
+    #[inline]
+    fn with<T>(
+        &mut self,
+        act: impl FnOnce(&mut State, &mut Holdings) -> Result<T, Cause>,
+    ) -> Result<T, Cause> {
+        let state = self.access.state();
         state.actor.check_call(self.slot.call)?;
-        Ok(state)
+        let outcome = act(state, self.holdings);
+        self.let_go();
+        outcome
     }
 
-    fn pattern(&self, peer: usize, tag: u32) -> Pattern {
-        Pattern { space: self.slot.space, from: Some(peer as u32), tag: Some(tag) }
-    }
-}
-
-impl Exchange for Port<'_> {
-    type Error = Cause;
-
-    fn declare(&mut self, contract: Contract) -> Result<(), Cause> {
-        self.holdings.contract = Some(contract);
-        let mut state = self.lock()?;
-        state.actor.declare(self.slot.call, contract);
-        state.actor.check_call(self.slot.call)
-    }
-
-    fn heard(&mut self) -> Result<Option<Contract>, Cause> {
-        Ok(self.lock()?.actor.heard(self.slot.call))
-    }
-
-    fn peek(&mut self, from: usize, tag: u32) -> Result<Option<Arrival>, Cause> {
-        let (mut state, peer) = (self.lock()?, self.context.groups.all.peer(from));
-        match state.actor.probe(self.pattern(peer, tag)) {
-            Some(message) => Ok(Some(message.arrival)),
-            None => state.actor.check_speaking(peer).map(|()| None),
+    #[inline]
+    pub fn let_go(&mut self) {
+        if self.runs_user_code {
+            self.access.release();
         }
     }
 
+    #[inline]
+    fn pattern(&self, from: usize, tag: u32) -> (usize, Pattern) {
+        let peer = self.context.groups.all.peer(from);
+        (peer, Pattern { space: self.slot.space, from: Some(peer as u32), tag: Some(tag) })
+    }
+}
+
+impl Exchange for Port<'_, '_> {
+    type Error = Cause;
+
+    #[inline]
+    fn lets_sinks_combine(&self) -> bool {
+        !self.runs_user_code
+    }
+
+    fn declare(&mut self, contract: &Contract) -> Result<(), Cause> {
+        let call = self.slot.call;
+        self.with(|state, holdings| {
+            (holdings.contract, holdings.serial) = (Some(*contract), state.actor.tick());
+            state.actor.declare(call, contract);
+            state.actor.check_call(call)
+        })
+    }
+
+    #[inline]
+    fn heard(&mut self) -> Result<Option<Contract>, Cause> {
+        let call = self.slot.call;
+        self.with(|state, _| Ok(state.actor.heard(call)))
+    }
+
+    fn peek(&mut self, from: usize, tag: u32) -> Result<Option<Arrival>, Cause> {
+        let (peer, pattern) = self.pattern(from, tag);
+        self.with(|state, _| match state.actor.probe(pattern) {
+            Some(message) => Ok(Some(message.arrival)),
+            None => state.actor.check_speaking(peer).map(|()| None),
+        })
+    }
+
+    #[inline]
     fn write(
         &mut self,
         message: &mut Outgoing,
         ready: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<Option<usize>, Cause> {
-        let Outgoing { to, tag, len, signature, handle } = *message;
-        let envelope = Envelope { space: self.slot.space, tag, signature, contract: self.holdings.contract };
+        let (Outgoing { to, tag, len, signature, twin, handle }, &Slot { space, task, .. }) =
+            (*message, self.slot);
         let (to, id) = (self.context.groups.all.peer(to), handle.map(|Handle(id)| id));
-        let mut sending =
-            Sending { to, envelope, len, task: self.slot.task, synchronous: false, private: true, id };
-        let state = &mut *self.lock()?;
-        let written = state.actor.write(&mut state.node.peers, &mut sending, ready, fill);
-        self.holdings.sends.extend(sending.id.filter(|_| id.is_none()));
-        message.handle = sending.id.map(Handle);
-        written
+        self.with(|state, holdings| {
+            let envelope = Envelope { space, tag, signature, contract: holdings.contract };
+            let twin = twin.map(|step| [holdings.serial, step.into()]);
+            let mut sending =
+                Sending { to, envelope, len, task, synchronous: false, private: true, twin, id };
+            let written = state.actor.write(&mut state.node.peers, &mut sending, ready, fill);
+            if let (None, Some(new)) = (id, sending.id) {
+                holdings.sends.push(new);
+            }
+            message.handle = sending.id.map(Handle);
+            written
+        })
     }
 
+    #[inline]
     fn expect(&mut self, from: usize, tag: u32) -> Handle {
-        let (mut state, peer) = (self.context.host.lock(), self.context.groups.all.peer(from));
+        let ((peer, pattern), state) = (self.pattern(from, tag), self.access.state());
         state.node.peers.connect(peer);
-        self.holdings.receives.push((state.actor.post(self.pattern(peer, tag), self.slot.task), peer));
+        self.holdings.receives.push((state.actor.post(pattern, self.slot.task), peer));
+        self.let_go();
         Handle(self.holdings.receives.len() as u64 - 1)
     }
 
+    #[inline]
     fn arrival(&mut self, Handle(index): Handle) -> Result<Option<Arrival>, Cause> {
-        let (state, (receive, peer)) = (self.lock()?, self.holdings.receives[index as usize]);
-        match state.actor.matched(receive) {
+        let (receive, peer) = self.holdings.receives[index as usize];
+        self.with(|state, _| match state.actor.matched(receive) {
             Some(message) if message.is_whole() => Ok(Some(message.arrival)),
             Some(message) => state.actor.check_connected(peer).map(|()| Some(message.arrival)),
             None => state.actor.check_speaking(peer).map(|()| None),
-        }
+        })
     }
 
+    #[inline]
     fn read(&mut self, Handle(index): Handle, len: usize, sink: impl FnMut(&[u8])) -> Result<(), Cause> {
-        let mut state = self.lock()?;
-        let message = state.actor.matched(self.holdings.receives[index as usize].0);
-        state.actor.read(message.expect("a collective's message is never withdrawn").key, len, sink);
-        Ok(())
+        self.with(|state, holdings| {
+            let message = state.actor.matched(holdings.receives[index as usize].0);
+            state.actor.read(message.expect("a collective's message is never withdrawn").key, len, sink);
+            Ok(())
+        })
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     actor::Pattern,
     buffer::{BufferMut, Receivable},
     comm::Context,
-    driver::{Attempt, State},
+    driver::{Access, Attempt, State},
 };
 
 impl Mailbox {
@@ -82,17 +82,20 @@ impl Mailbox {
         let context = &self.context;
         let pattern =
             context.pattern(from.into(), tag.into()).map_err(|fault| context.error("claim", fault))?;
-        let mut claim =
-            Claim { context: context.clone(), pattern, posted: Some(Posted::new(context, pattern)) };
+        let mut claim = Claim {
+            context: context.clone(),
+            pattern,
+            posted: Some(Posted::new(&mut context.host.lock(), pattern)),
+        };
         let Posted { waiter, key, .. } = claim.posted.as_mut().expect("it was just posted");
-        let attempt = || {
-            let state = context.host.lock();
+        let attempt = |access: &mut Access<'_>| {
+            let state = access.state();
             match state.actor.matched(*key) {
                 Some(message) => Ok(Attempt::Done(context.status(&message, 1))),
-                None => context.check_possible(&state, &pattern).map(|()| Attempt::Stuck),
+                None => context.check_possible(state, &pattern).map(|()| Attempt::Stuck),
             }
         };
-        let status = poll_fn(|cx| waiter.poll_fallible(&context.host, cx, attempt)).await;
+        let status = poll_fn(|cx| waiter.poll_fallible(&mut context.host.access(), cx, attempt)).await;
         Ok(Message { status: status.map_err(|cause| context.error("claim", cause))?, claim })
     }
 }

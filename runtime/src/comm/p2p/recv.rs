@@ -14,7 +14,7 @@ use crate::{
     actor::{Matched, MessageKey, Pattern, ReceiveKey},
     buffer::{BufferMut, Receivable},
     comm::Context,
-    driver::{Attempt, Waiter},
+    driver::{Access, Attempt, State, Waiter},
     request::Host,
 };
 
@@ -146,10 +146,12 @@ impl<B: BufferMut, T> Work for Recv<B, T> {
         *outcome = Some(match writable.and_then(|()| pattern.clone()) {
             Err(fault) => Err(fault.into()),
             Ok(pattern) => {
+                let access = &mut context.host.access();
                 let Posted { waiter, key, fitted } =
-                    posted.get_or_insert_with(|| Posted::new(context, pattern));
-                let attempt = || attempt(context, &pattern, *key, fitted, buffer, *exact);
-                task::ready!(waiter.poll_fallible(&context.host, cx, attempt))
+                    posted.get_or_insert_with(|| Posted::new(access.state(), pattern));
+                task::ready!(waiter.poll_fallible(access, cx, |access| {
+                    attempt(context, access, &pattern, *key, fitted, buffer, *exact)
+                }))
             }
         });
         Poll::Ready(())
@@ -187,8 +189,7 @@ impl<B: BufferMut, T> Drop for Recv<B, T> {
 }
 
 impl Posted {
-    pub fn new(context: &Context, pattern: Pattern) -> Self {
-        let mut state = context.host.lock();
+    pub fn new(state: &mut State, pattern: Pattern) -> Self {
         let task = state.actor.tasks.add();
         pattern.from.inspect(|&peer| state.node.peers.connect(peer as usize));
         Self { waiter: Waiter::new(task), key: state.actor.post(pattern, task), fitted: None }
@@ -210,6 +211,7 @@ impl Posted {
 
 fn attempt<B: BufferMut>(
     context: &Context,
+    access: &mut Access<'_>,
     pattern: &Pattern,
     key: ReceiveKey,
     fitted: &mut Option<MessageKey>,
@@ -217,19 +219,25 @@ fn attempt<B: BufferMut>(
     exact: bool,
 ) -> Result<Attempt<Status>, Cause> {
     loop {
-        let mut state = context.host.lock();
+        let state = access.state();
         let Some(message) = state.actor.matched(key) else {
-            return context.check_possible(&state, pattern).map(|()| Attempt::Stuck);
+            return context.check_possible(state, pattern).map(|()| Attempt::Stuck);
         };
         if B::GROWS && state.actor.hand_parcel(message.key, |parcel| buffer.adopt(parcel)) {
             return Ok(Attempt::Done(context.status(&message, buffer.view()?.unit())));
         }
         if *fitted != Some(message.key) {
-            drop(state);
+            let takes_long = B::GROWS && message.arrival.len > TURN;
+            if takes_long {
+                access.release();
+            }
             fit(buffer, &message, context.status(&message, 1).source, exact)?;
             *fitted = Some(message.key);
-            continue;
+            if takes_long {
+                continue;
+            }
         }
+        let state = access.state();
         // Copying a returned message piece by piece, only to copy it back, could go on for ever.
         let len =
             if message.returned && !message.is_whole() { 0 } else { message.arrival.available.min(TURN) };
@@ -245,6 +253,7 @@ fn attempt<B: BufferMut>(
         } else if !message.is_whole() {
             return Ok(Attempt::Moved);
         }
+        access.release();
     }
 }
 

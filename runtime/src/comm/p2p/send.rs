@@ -237,48 +237,42 @@ impl Transfer {
         (len, signature): (usize, Signature),
         mut attempt: impl FnMut(&mut State, &mut Sending, &mut usize) -> Result<Attempt<()>, Cause>,
     ) -> Poll<Result<(), Cause>> {
-        let host = &*self.context.host;
-        if self.waiting.is_none() {
+        let access = &mut self.context.host.access();
+        let (waiter, message) = self.waiting.get_or_insert_with(|| {
             let envelope =
                 Envelope { space: self.context.messages(), tag: self.tag, signature, contract: None };
-            let (synchronous, private) = (self.synchronous, self.context.life == Life::Private);
-            let state = &mut *host.lock();
-            let task = state.actor.tasks.add();
-            let (waiter, message) = self.waiting.insert((
+            let (task, synchronous, private) =
+                (access.state().actor.tasks.add(), self.synchronous, self.context.life == Life::Private);
+            (
                 Waiter::new(task),
-                Sending { to: self.peer, envelope, len, task, synchronous, private, id: None },
-            ));
-            // Most sends end here, under one lock.
-            if let Ok(Attempt::Done(())) = attempt(state, message, &mut self.written) {
-                waiter.release(state);
-                state.settle();
-                self.waiting = None;
-                return Poll::Ready(Ok(()));
-            }
-        }
-        let (waiter, message) = self.waiting.as_mut().expect("it was just set");
-        let outcome = task::ready!(waiter.poll_fallible(host, cx, || attempt(
-            &mut host.lock(),
+                Sending { to: self.peer, envelope, len, task, synchronous, private, twin: None, id: None },
+            )
+        });
+        let outcome = task::ready!(waiter.poll_fallible(access, cx, |access| attempt(
+            access.state(),
             message,
             &mut self.written
         )));
-        self.close();
+        end(access.state(), waiter, message);
+        self.waiting = None;
         Poll::Ready(outcome)
     }
+}
 
-    fn close(&mut self) {
-        let Some((waiter, message)) = self.waiting.take() else { return };
-        let state = &mut *self.context.host.lock();
-        waiter.release(state);
-        if let Some(id) = message.id {
-            state.actor.withdraw(&mut state.node.peers, id, true);
-            state.flush(Instant::now());
-        }
+#[inline]
+fn end(state: &mut State, waiter: &Waiter, message: &Sending) {
+    waiter.release(state);
+    if let Some(id) = message.id {
+        state.actor.withdraw(&mut state.node.peers, id, true);
+        state.flush(Instant::now());
     }
 }
 
 impl Drop for Transfer {
+    #[inline]
     fn drop(&mut self) {
-        self.close();
+        if let Some((waiter, message)) = &self.waiting {
+            end(&mut self.context.host.lock(), waiter, message);
+        }
     }
 }
