@@ -17,8 +17,8 @@ pub struct Cost {
 impl Cost {
     /// Between hosts on one switch. Processors, not wires, set these, so they are not measured.
     pub const LOCAL: Self = Self { latency: 10e-6, bandwidth: 1.5e9, overhead: 5e-6 };
-    /// Between ranks on one host. The latency allows for a turn on a crowded machine.
-    pub const SHARED: Self = Self { latency: 1.5e-6, bandwidth: 10e9, overhead: 0.15e-6 };
+    /// Between ranks on one host.
+    pub const SHARED: Self = Self { latency: 0.8e-6, bandwidth: 10e9, overhead: 0.3e-6 };
 }
 
 /// Where a rank is.
@@ -32,6 +32,8 @@ pub struct Location {
     pub bandwidth: f64,
     /// Seconds from there to the farthest other site.
     pub latency: f64,
+    /// How many more ranks than cores its machine has, for each core.
+    pub crowding: f64,
 }
 
 /// The network between some ranks. All of them hold the same map.
@@ -44,6 +46,8 @@ pub struct Map {
     link: Cost,
     least_bandwidth: f64,
     is_wide: bool,
+    /// On one host, the ranks that take turns on each core.
+    turns: f64,
     /// The links within a cluster.
     inner: Cost,
     /// The ranks that share each of those links, in order.
@@ -92,12 +96,15 @@ impl Map {
         }
         let crowd = clusters.iter().map(Vec::len).max().unwrap_or(1);
         let crossings = cluster_of.windows(2).filter(|pair| pair[0] != pair[1]).count();
+        let turns =
+            1.0 + locations.first().filter(|_| link == Cost::SHARED).map_or(0.0, |first| first.crowding);
         let mut map = Self {
             version: 0,
             locations,
             link,
             least_bandwidth,
             is_wide,
+            turns,
             inner,
             clusters,
             cluster_of,
@@ -122,7 +129,7 @@ impl Map {
             sites
                 .into_iter()
                 .enumerate()
-                .map(|(host, site)| Location { host, site, bandwidth, latency })
+                .map(|(host, site)| Location { host, site, bandwidth, latency, crowding: 0.0 })
                 .collect(),
         )
     }
@@ -166,7 +173,19 @@ impl Map {
 
     /// The same, given the `bytes` on the busiest link.
     pub(crate) fn time_on_link(&self, hops: f64, messages: f64, bytes: f64) -> f64 {
-        hops * self.link.latency + messages * self.link.overhead + bytes / self.least_bandwidth
+        hops * self.link.latency + self.turns * (messages * self.link.overhead + bytes / self.least_bandwidth)
+    }
+
+    /// The `time` of a tree or a chain with `hops` hops, in which all ranks but one get `bytes` once.
+    /// Where ranks take turns on the cores, that average counts more than the busiest.
+    pub(crate) fn time_of_tree(&self, time: f64, hops: f64, bytes: f64) -> f64 {
+        let bytes = bytes - bytes / self.locations.len() as f64;
+        let waiting = hops * self.link.latency;
+        if self.turns > 1.0 {
+            (waiting + (time - waiting) / self.turns).max(self.time(hops, 1.0, bytes))
+        } else {
+            time
+        }
     }
 
     /// The same, where a slow rank moves only `spared` bytes.

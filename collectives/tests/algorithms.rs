@@ -18,7 +18,13 @@ fn random_map(ranks: usize, rng: &mut Rng) -> Map {
     let rates: Vec<_> = (0..sites).map(|_| rng.choice([24e6, 24e6, 1e6]).unwrap()).collect();
     let location = |rank: usize| {
         let site = if in_order { rank * sites / ranks } else { rng.usize(..sites) };
-        Location { host: 3 * site + rng.usize(..3), site, bandwidth: rates[site], latency: 0.02 }
+        Location {
+            host: 3 * site + rng.usize(..3),
+            site,
+            bandwidth: rates[site],
+            latency: 0.02,
+            crowding: 3.0,
+        }
     };
     Map::new((0..ranks).map(location).collect())
 }

@@ -206,7 +206,7 @@ impl Peers {
 
     /// Whether any member is reached over the network.
     #[inline]
-    pub(crate) fn has_remote(&self) -> bool {
+    pub fn has_remote(&self) -> bool {
         self.neighbors.as_ref().map_or(0, |neighbors| neighbors.peers().len()) + 1 < self.places.len()
     }
 

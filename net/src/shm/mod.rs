@@ -23,17 +23,14 @@ use std::{
 
 use blocks::{Blocks, Ends};
 pub use memory::Memory;
-use outlet::Outlet;
+use outlet::{Outlet, Window};
 pub(crate) use record::FRAME_PAYLOAD;
 use record::Inlet;
 use ring::{Lines, Reader};
-use segment::{BLOCK, Segment};
+use segment::Segment;
 
 use crate::{Ending, Event, Parcel, Piece, Roster, io::memory::Handle};
 
-/// The blocks that may be on their way to all neighbours, and the bounds for one.
-const ALL_WINDOWS: u64 = (2 << 20) / BLOCK as u64;
-const WINDOW: [u64; 2] = [(128 << 10) / BLOCK as u64, (512 << 10) / BLOCK as u64];
 /// What one report takes from a ring.
 const RECORDS_PER_CALL: usize = 8;
 /// How often a rank shows that it is alive, and looks at its neighbours.
@@ -74,7 +71,6 @@ pub(crate) struct Neighbors {
     own: Arc<Segment>,
     blocks: Blocks,
     all: Vec<Neighbor>,
-    window: u64,
     /// The places whose outlets wait, or whose blocks this rank holds.
     busy: Vec<usize>,
     /// What is to be reported without any record.
@@ -110,7 +106,6 @@ impl Neighbors {
             own: memory.open(me, memory.handle(), members)?,
             memory,
             blocks: Blocks::default(),
-            window: (ALL_WINDOWS / all.len().max(1) as u64).clamp(WINDOW[0], WINDOW[1]),
             all,
             busy: Vec::new(),
             news: Vec::new(),
@@ -160,8 +155,7 @@ impl Neighbors {
     }
 
     pub fn bulk_room(&mut self, place: usize, id: u64) -> usize {
-        let window = self.window;
-        self.with_outlet(place, |outlet, ends, _| outlet.bulk_room(ends, id, window)).unwrap_or(0)
+        self.with_outlet(place, |outlet, ends, _| outlet.bulk_room(ends, id)).unwrap_or(0)
     }
 
     pub fn send_bulk(&mut self, place: usize, piece: Piece, fill: impl FnOnce(&mut [u8])) {
@@ -214,7 +208,7 @@ impl Neighbors {
             if link.told != told && own.ring(*peer, theirs).must_wake_writer() {
                 self.bells.push(place);
             }
-            self.has_found |= link.outlet.may_resume(&link.ends, self.window);
+            self.has_found |= link.outlet.may_resume(&link.ends);
             link.is_busy = link.outlet.is_waiting() || link.told != link.inlet.borrowed;
             link.is_busy
         });
@@ -275,11 +269,12 @@ impl Neighbors {
     }
 
     fn open(&mut self, place: usize) {
+        let window = Window::among(self.all.len());
         let Neighbor { peer, handle, state, .. } = &mut self.all[place];
         let (opened, ending) = match self.memory.open(*peer, *handle, self.members) {
             Ok(theirs) => {
                 let ends = Arc::new(Ends { own: self.own.clone(), theirs, me: self.me, peer: *peer });
-                let (outlet, inlet, pulse) = (Outlet::new(), Inlet::default(), Default::default());
+                let (outlet, inlet, pulse) = (Outlet::new(window), Inlet::default(), Default::default());
                 (State::Open(Box::new(Open { ends, outlet, inlet, told: 0, pulse, is_busy: false })), None)
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => (State::Ended, Some(gone())),
@@ -334,7 +329,7 @@ impl Neighbors {
         for &place in &self.busy {
             let Neighbor { peer, state: State::Open(link), .. } = &mut self.all[place] else { continue };
             if link.outlet.is_waiting()
-                && link.outlet.resume(&link.ends, self.window, now, |id| handle(*peer, Event::Writable(id)))
+                && link.outlet.resume(&link.ends, now, |id| handle(*peer, Event::Writable(id)))
             {
                 handle(*peer, Event::Flushed);
             }

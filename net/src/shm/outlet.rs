@@ -19,11 +19,29 @@ use super::{
 };
 use crate::Piece;
 
-/// How long a peer may hold all of its window before that is no longer counted.
-const PATIENCE: Duration = Duration::from_millis(1);
 const STREAM: usize = size_of::<u64>();
 
+/// How far a stream may be ahead of its reader.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Window {
+    blocks: u64,
+    /// How long a peer may hold all of them before they no longer count.
+    patience: Duration,
+}
+
+impl Window {
+    /// The more neighbours there are, the less of the caches and of the cores each has.
+    pub fn among(neighbors: usize) -> Self {
+        let bytes = ((2 << 20) / neighbors.max(1)).clamp(128 << 10, 512 << 10);
+        Self {
+            blocks: (bytes / BLOCK) as u64,
+            patience: Duration::from_millis(neighbors.clamp(1, 16) as u64),
+        }
+    }
+}
+
 pub(super) struct Outlet {
+    window: Window,
     writer: Writer,
     /// Records for which the ring had no room: each one's kind and length, and all their bytes.
     backlog: (VecDeque<(u8, u16)>, VecDeque<u8>),
@@ -50,8 +68,9 @@ fn ring(ends: &Ends) -> Ring<'_> {
 }
 
 impl Outlet {
-    pub fn new() -> Self {
+    pub fn new(window: Window) -> Self {
         Self {
+            window,
             writer: Writer::new::<Ring>(),
             backlog: Default::default(),
             lent: 0,
@@ -80,9 +99,9 @@ impl Outlet {
         }
     }
 
-    /// How many bytes a stream may send now, if `window` blocks may be out.
-    pub fn bulk_room(&mut self, ends: &Ends, id: u64, window: u64) -> usize {
-        if !self.has_room(ends, window) {
+    /// How many bytes a stream may send now.
+    pub fn bulk_room(&mut self, ends: &Ends, id: u64) -> usize {
+        if !self.has_room(ends) {
             if !self.refused.contains(&id) {
                 self.refused.push(id);
             }
@@ -133,7 +152,7 @@ impl Outlet {
     }
 
     /// Whether [`resume`](Self::resume) would do something.
-    pub fn may_resume(&mut self, ends: &Ends, window: u64) -> bool {
+    pub fn may_resume(&mut self, ends: &Ends) -> bool {
         if self.is_waiting() != self.asks {
             self.asks = !self.asks;
             if self.asks {
@@ -144,13 +163,13 @@ impl Outlet {
         }
         match self.backlog.0.front() {
             Some(&(_, len)) => self.writer.has_room(&ring(ends), len.into()),
-            None if !self.refused.is_empty() => self.patience_ends.is_none() || self.has_room(ends, window),
+            None if !self.refused.is_empty() => self.patience_ends.is_none() || self.has_room(ends),
             None => self.finishing && self.writer.is_consumed(&ring(ends)),
         }
     }
 
     /// Sends what waited. Tells `writable` of each stream that may go on, and says whether all has arrived.
-    pub fn resume(&mut self, ends: &Ends, window: u64, now: Instant, writable: impl FnMut(u64)) -> bool {
+    pub fn resume(&mut self, ends: &Ends, now: Instant, writable: impl FnMut(u64)) -> bool {
         let (lines, (records, bytes)) = (ring(ends), &mut self.backlog);
         let before = records.len();
         while let Some((kind, len)) =
@@ -162,11 +181,11 @@ impl Outlet {
         if records.is_empty() && bytes.capacity() > 1 << 20 {
             self.backlog = Default::default();
         }
-        if self.has_room(ends, window) {
+        if self.has_room(ends) {
             self.patience_ends = None;
             self.refused.drain(..).for_each(writable);
         } else if !self.refused.is_empty() {
-            self.patience_ends.get_or_insert(now + PATIENCE);
+            self.patience_ends.get_or_insert(now + self.window.patience);
         }
         let flushed = self.finishing && self.backlog.0.is_empty() && self.writer.is_consumed(&lines);
         self.finishing &= !flushed;
@@ -183,9 +202,10 @@ impl Outlet {
         }
     }
 
-    fn has_room(&mut self, ends: &Ends, window: u64) -> bool {
-        let is_full =
-            |outlet: &Self| outlet.lent.wrapping_sub(outlet.returned) >= outlet.written_off + window;
+    fn has_room(&mut self, ends: &Ends) -> bool {
+        let is_full = |outlet: &Self| {
+            outlet.lent.wrapping_sub(outlet.returned) >= outlet.written_off + outlet.window.blocks
+        };
         if is_full(self) || self.written_off > 0 {
             self.returned = ends.theirs.returned(ends.me).load(Acquire);
             let held = self.lent.saturating_sub(self.returned);

@@ -75,7 +75,7 @@ impl Actor {
     }
 
     /// The map for a call, unless that is being agreed.
-    pub fn map_for(&mut self, call: CallKey) -> Option<Arc<Map>> {
+    pub fn map_for(&mut self, call: CallKey) -> Option<&Arc<Map>> {
         let (id, number) = self.place_of(call);
         let own =
             self.atlas.changes.get(&(self.atlas.current.version + 1)).and_then(|change| change.own.as_ref());
@@ -88,7 +88,7 @@ impl Actor {
         if comm.maps.part.as_ref().is_none_or(|part| part.version != atlas.version) {
             comm.maps.part = Some(part_of(atlas, group));
         }
-        comm.maps.part.clone()
+        comm.maps.part.as_ref()
     }
 
     /// Reports this rank's link if it has changed.

@@ -123,8 +123,8 @@ impl<F, I: Buffer, O: BufferMut<Element = I::Element>> Data<F> for (I, O) {
 pub struct Pair<I, O> {
     input: Option<I>,
     pub(super) output: O,
-    /// The parts that a growable output was given.
-    pub(super) parts: Option<Split>,
+    /// The parts that a new output was given.
+    pub(super) parts: Option<Box<Split>>,
 }
 
 impl<I: Buffer, O: BufferMut> Buffers for Pair<I, O> {
@@ -142,7 +142,7 @@ impl<I: Buffer, O: BufferMut> Buffers for Pair<I, O> {
     }
 
     fn resize(&mut self, split: &Split) -> Result<(), Fault> {
-        self.parts = Some(split.clone());
+        self.parts.iter_mut().for_each(|parts| (**parts).clone_from(split));
         self.output.resize(split.total())
     }
 
@@ -161,7 +161,7 @@ impl<F, I: Buffer, O: BufferMut> Holder<F> for Pair<I, O> {
 
 impl<I, O: Default> Pair<I, O> {
     pub(super) fn fresh(input: Option<I>) -> Self {
-        Self { input, output: O::default(), parts: None }
+        Self { input, output: O::default(), parts: Some(Box::default()) }
     }
 }
 
@@ -272,7 +272,7 @@ macro_rules! outputs {
 outputs! {
     [B: Buffer] Fresh<B>: Whole | Gathered | Swapped | Crossed | Piece => Vec<B::Element>, |held, _| Ok(held.0.output);
     [B: Buffer] Fresh<B>: Varying => Ragged<B::Element>,
-        |held, _| Ok(Ragged::new(held.0.output, held.0.parts.unwrap_or_default()));
+        |held, _| Ok(Ragged::new(held.0.output, *held.0.parts.unwrap_or_default()));
     [B: BufferMut] InPlace<B, true>: Whole => B, |held, _| Ok(held.buffer);
     [B: BufferMut] InPlace<B, false>: Gathered | Swapped | Varying => B, |held, _| Ok(held.buffer);
     [B: BufferMut] InPlace<B, false>: Piece => Range<usize>,

@@ -1,21 +1,14 @@
 //! The task that runs a rank's actor while nobody waits for it.
 
-use std::{
-    future::pending,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{future::pending, sync::Arc, time::Instant};
 
 use rankwise_net::io::Readiness;
 use tokio::time::{sleep, sleep_until};
 
 use super::{Rank, turns::Home};
 
-/// tokio rounds this up to its next tick, which comes every millisecond.
-const STAND_BY: Duration = Duration::from_micros(500);
-
 pub(super) async fn serve(rank: Arc<Rank>) {
-    let mut readiness = None;
+    let (mut readiness, lease) = (None, rank.lock().turns.lease);
     loop {
         match take_turn(&rank, &mut readiness) {
             Home::Stopped => return,
@@ -31,7 +24,7 @@ pub(super) async fn serve(rank: Arc<Rank>) {
                 tokio::select! {
                     biased;
                     () = rank.bell.notified() => {}
-                    () = sleep(STAND_BY) => {}
+                    () = sleep(lease) => {}
                 }
             }
         }

@@ -10,11 +10,10 @@ use std::{future::poll_fn, sync::Arc, time::Instant};
 
 pub(crate) use guard::{Access, Guard};
 use parking_lot::Mutex;
-use rankwise_net::Node;
+use rankwise_net::{Node, io::Processors};
 pub(crate) use threads::Threads;
 use tokio::sync::Notify;
-pub(crate) use turns::Manner;
-use turns::Turns;
+use turns::{Manner, Turns};
 pub(crate) use wait::{Attempt, Waiter, is_giving_way, without_spinning};
 
 use crate::{Error, actor::Actor, comm::Workspace};
@@ -23,6 +22,8 @@ use crate::{Error, actor::Actor, comm::Workspace};
 pub(crate) struct Rank {
     pub me: usize,
     pub is_emulated: bool,
+    /// As in a [`Location`](rankwise_collectives::Location).
+    pub crowding: f64,
     pub threads: Arc<Threads>,
     state: Mutex<State>,
     /// Wakes the home task.
@@ -42,12 +43,20 @@ pub(crate) struct State {
 }
 
 impl Rank {
-    /// Makes the rank and starts its home task.
-    pub fn start(me: usize, actor: Actor, node: Node, threads: Arc<Threads>, manner: Manner) -> Arc<Self> {
-        let (turns, is_emulated) = (Turns::new(manner), node.is_emulated());
+    /// Makes the rank and starts its home task. It shares these processors with this many ranks.
+    pub fn start(
+        me: usize,
+        actor: Actor,
+        node: Node,
+        threads: Arc<Threads>,
+        (ranks, processors): (usize, Processors),
+    ) -> Arc<Self> {
+        let (turns, is_emulated) =
+            (Turns::new(Manner::new(ranks, processors), node.peers.has_remote()), node.is_emulated());
+        let crowding = (ranks as f64 / processors.usable as f64 - 1.0).max(0.0);
         let state =
             Mutex::new(State { actor, node, running: 0, unreported: None, workspaces: Vec::new(), turns });
-        let rank = Arc::new(Self { me, is_emulated, threads, state, bell: Notify::new() });
+        let rank = Arc::new(Self { me, is_emulated, crowding, threads, state, bell: Notify::new() });
         rank.threads.spawn_home(home::serve(rank.clone()));
         rank
     }

@@ -10,10 +10,11 @@ use rustc_hash::FxHashSet;
 
 use crate::actor::{TaskKey, Tasks};
 
-/// Waiters spin this long after the last sign of life, which covers a near peer's answer.
-const SPIN: Duration = Duration::from_micros(500);
-/// The home task keeps away this long after a waiter has driven.
+/// Waiters spin this long after the last sign of life, which covers a near peer's answer. The home task
+/// keeps away as long after a waiter has driven.
 const LEASE: Duration = Duration::from_micros(500);
+/// The same on a crowded host, where the waiter or its peer may be waiting for a core.
+const CROWDED_LEASE: Duration = Duration::from_millis(4);
 /// A spinner that has not been polled for this long loses its turn to another waiter.
 const NEGLECT: Duration = Duration::from_micros(100);
 const UNDRIVEN: u32 = 128;
@@ -24,7 +25,7 @@ const NEAR: Duration = Duration::from_millis(1);
 pub(super) enum Home {
     /// It wakes for packets, and at this time.
     Listening(Option<Instant>),
-    /// It wakes every millisecond to see whether waiters still drive.
+    /// It wakes after each lease to see whether waiters still drive.
     StandingBy,
     /// It is about to run.
     Rung,
@@ -33,7 +34,7 @@ pub(super) enum Home {
 
 /// How a waiter passes the time until a near peer answers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Manner {
+pub(super) enum Manner {
     /// There is a core for each rank.
     Spin,
     /// It offers its core to the others between looks, which costs less than to sleep and be woken.
@@ -56,6 +57,7 @@ impl Manner {
 #[derive(Debug)]
 pub(super) struct Turns {
     pub manner: Manner,
+    pub lease: Duration,
     pub home: Home,
     /// Whether the home task is to be woken.
     pub ring: bool,
@@ -71,10 +73,11 @@ pub(super) struct Turns {
 }
 
 impl Turns {
-    pub fn new(manner: Manner) -> Self {
+    pub fn new(manner: Manner, has_remote: bool) -> Self {
         let queued = FxHashSet::default();
         Self {
             manner,
+            lease: if manner == Manner::Yield && !has_remote { CROWDED_LEASE } else { LEASE },
             home: Home::Rung,
             ring: false,
             spinner: None,
@@ -101,7 +104,7 @@ impl Turns {
             self.queued.insert(task);
             return false;
         }
-        if !(self.manner != Manner::Sleep && nearest < NEAR && within(self.active_at, SPIN)) {
+        if !(self.manner != Manner::Sleep && nearest < NEAR && within(self.active_at, self.lease)) {
             self.spinner.take_if(|spinner| *spinner == task);
             self.hand_over();
             return false;
@@ -124,7 +127,7 @@ impl Turns {
         if self.spinner != Some(task) {
             self.queued.insert(task);
         }
-        self.need_home_by(Some(now + LEASE));
+        self.need_home_by(Some(now + self.lease));
     }
 
     /// Forgets a task that has ended, and passes its turn on.
@@ -162,7 +165,7 @@ impl Turns {
 
     /// Says whether the home task is to drive, and if so wakes the waiters that were left behind.
     pub fn take_over(&mut self, now: Instant, tasks: &mut Tasks) -> bool {
-        if self.driven_at.is_some_and(|driven_at| now < driven_at + LEASE) {
+        if self.driven_at.is_some_and(|driven_at| now < driven_at + self.lease) {
             return false;
         }
         self.spinner

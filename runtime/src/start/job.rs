@@ -13,7 +13,7 @@ use super::Session;
 use crate::{
     Comm, Error, Result, Settings, Transport,
     actor::Actor,
-    driver::{Manner, Rank, Threads},
+    driver::{Rank, Threads},
     settings::variable,
 };
 
@@ -58,7 +58,7 @@ pub(super) async fn form(settings: &Settings, ranks: usize) -> Result<Vec<Seat>>
             Peers::new(me, roster.clone(), &identity, memory.clone(), settings.peer_timeout, Instant::now())?;
         let (actor, node) =
             (Actor::new(me, ranks, settings.budget), Node::new(peers, me, socket, settings.link));
-        let rank = Rank::start(me, actor, node, threads.clone(), Manner::new(neighbours.count(), processors));
+        let rank = Rank::start(me, actor, node, threads.clone(), (neighbours.count(), processors));
         Ok(Seat {
             session: Arc::new(Session::new(rank, is_launched)),
             roster: roster.clone(),

@@ -82,12 +82,12 @@ async fn locate(comm: &mut Comm, rank: &Rank, roster: &Roster, peers: &[usize]) 
         peers.iter().filter_map(|&peer| Some((rank.lock().node.peers.round_trip(peer)?, peer))).collect();
     let near: Vec<_> = times.iter().filter(|(time, _)| *time < SITE).map(|&(_, peer)| peer).collect();
     let latency = times.iter().map(|(time, _)| time.as_secs_f64() / 2.0).fold(0.0, f64::max);
-    let all = comm.allgather(Serde((near, latency))).await?;
+    let all = comm.allgather(Serde((near, latency, rank.crowding))).await?;
     let hosts = roster.hosts();
     // An emulated link puts ranks far apart even on one host.
     let mut sites = if rank.is_emulated { (0..all.len()).collect() } else { hosts.clone() };
     for (from, to) in
-        all.iter().enumerate().flat_map(|(from, (near, _))| near.iter().map(move |&to| (from, to)))
+        all.iter().enumerate().flat_map(|(from, (near, ..))| near.iter().map(move |&to| (from, to)))
     {
         let (one, other) = (sites[from], sites.get(to).copied().unwrap_or(sites[from]));
         if one != other {
@@ -97,11 +97,16 @@ async fn locate(comm: &mut Comm, rank: &Rank, roster: &Roster, peers: &[usize]) 
     let host = |peer: usize| if sites[hosts[peer]] == sites[peer] { hosts[peer] } else { sites[peer] };
     // In a large job, most ranks have timed no far path themselves.
     let mut latencies = vec![0.0f64; all.len()];
-    for (&site, (_, latency)) in sites.iter().zip(&all) {
+    for (&site, (_, latency, _)) in sites.iter().zip(&all) {
         latencies[site] = latencies[site].max(*latency);
     }
-    let locate =
-        |(peer, &site)| Location { host: host(peer), site, bandwidth: 0.0, latency: latencies[site] };
+    let locate = |(peer, &site): (usize, &usize)| Location {
+        host: host(peer),
+        site,
+        bandwidth: 0.0,
+        latency: latencies[site],
+        crowding: all[peer].2,
+    };
     Ok(sites.iter().enumerate().map(locate).collect())
 }
 

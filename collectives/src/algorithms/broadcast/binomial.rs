@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub(crate) fn cost(load: &Load, map: &Map) -> f64 {
-    map.time(load.rounds(), load.rounds(), load.rounds() * load.n)
+    map.time_of_tree(map.time(load.rounds(), load.rounds(), load.rounds() * load.n), load.rounds(), load.n)
 }
 
 pub(crate) fn plan(plan: &mut Plan, task: &Task) {

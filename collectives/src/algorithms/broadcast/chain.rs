@@ -16,7 +16,9 @@ pub(crate) fn cost(load: &Load, map: &Map) -> f64 {
 pub(crate) fn from_rank_0(load: &Load, map: &Map) -> f64 {
     let (hops, passes) = map.chain();
     let near = if map.shared_links().is_some() { map.time_within(load.n) } else { 0.0 };
-    map.time_on_link(hops, load.p - 1.0, passes * load.n + (hops - 1.0).max(0.0) * load.n.min(SEGMENT)) + near
+    let time =
+        map.time_on_link(hops, load.p - 1.0, passes * load.n + (hops - 1.0).max(0.0) * load.n.min(SEGMENT));
+    map.time_of_tree(time, hops, load.n) + near
 }
 
 pub(crate) fn plan(plan: &mut Plan, task: &Task) {

@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub(crate) fn cost(load: &Load, map: &Map) -> f64 {
-    map.time(1.0, load.p - 1.0, (load.p - 1.0) * load.n)
+    map.time_of_tree(map.time(1.0, load.p - 1.0, (load.p - 1.0) * load.n), 1.0, load.n)
 }
 
 pub(crate) fn plan(plan: &mut Plan, task: &Task) {

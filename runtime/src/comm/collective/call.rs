@@ -54,6 +54,7 @@ impl<T> Delivery<T> for OnlyIf {
 
 impl Comm {
     /// Gives a collective its number, now, so that calls match in the order of the program's text.
+    #[inline]
     pub(in crate::comm) fn collective<F, H: Holder<F>, R: Delivery<H::Output> + Send>(
         &mut self,
         kind: Kind,
@@ -62,15 +63,23 @@ impl Comm {
         delivery: R,
     ) -> Operation<impl Work<Output = R::Output> + use<F, H, R>> {
         let mut engine = Engine::open(self.context.clone());
-        let stage = match held {
-            Ok(held) if self.context.layers.is_empty() => Stage::Plain(held),
-            Ok(held) => Stage::Layered(Box::pin(layered(engine.hand_over(), kind, root, held))),
+        let (held, stage) = match held {
+            Ok(held) if self.context.layers.is_empty() => (Some(held), Stage::Plain),
+            Ok(held) => (None, Stage::Layered(Box::pin(layered(engine.hand_over(), kind, root, held)))),
             Err(cause) => {
                 engine.close(Some(Err(&cause)));
-                Stage::Ended(Err(self.context.error(kind.name(), cause)))
+                (None, Stage::Ended(Err(self.context.error(kind.name(), cause))))
             }
         };
-        Operation(CollectiveCall { engine, kind, root, stage, delivery: Some(delivery), form: PhantomData })
+        Operation(CollectiveCall {
+            engine,
+            kind,
+            root,
+            held,
+            stage,
+            delivery: Some(delivery),
+            form: PhantomData,
+        })
     }
 }
 
@@ -83,10 +92,10 @@ async fn layered<F, H: Holder<F>>(engine: Engine, kind: Kind, root: Option<usize
 /// The buffers, and the packed bytes of the output that hold the result.
 type Ending<H> = Result<(H, Range<usize>)>;
 
-enum Stage<H, L> {
-    Plain(H),
+enum Stage<L> {
+    Plain,
     Layered(Pin<Box<L>>),
-    Ended(Ending<H>),
+    Ended(Result<Range<usize>>),
     Finished,
 }
 
@@ -94,7 +103,9 @@ struct CollectiveCall<F, H, L, R> {
     engine: Engine,
     kind: Kind,
     root: Option<usize>,
-    stage: Stage<H, L>,
+    /// The buffers, unless layers have them.
+    held: Option<H>,
+    stage: Stage<L>,
     delivery: Option<R>,
     form: PhantomData<fn(F)>,
 }
@@ -117,35 +128,33 @@ where
         H::RUNS_USER_CODE || matches!(self.stage, Stage::Layered(_))
     }
 
+    #[inline]
     fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
-        let ending = match &mut self.stage {
-            Stage::Plain(held) => {
+        let ending = match (&mut self.stage, &mut self.held) {
+            (Stage::Plain, Some(held)) => {
                 let (buffers, operator) = held.parts();
-                let outcome = ready!(self.engine.poll(
-                    cx,
-                    &mut Call { kind: self.kind, root: self.root, buffers, operator },
-                    H::RUNS_USER_CODE
-                ));
-                let Stage::Plain(held) = std::mem::replace(&mut self.stage, Stage::Finished) else {
-                    unreachable!()
-                };
-                outcome
-                    .map(|result| (held, result))
+                let call = &mut Call { kind: self.kind, root: self.root, buffers, operator };
+                ready!(self.engine.poll(cx, call, H::RUNS_USER_CODE))
                     .map_err(|cause| self.engine.context.error(self.kind.name(), cause))
             }
-            Stage::Layered(layers) => ready!(layers.as_mut().poll(cx)),
-            Stage::Ended(_) | Stage::Finished => return Poll::Ready(()),
+            (Stage::Layered(layers), held) => ready!(layers.as_mut().poll(cx)).map(|(back, result)| {
+                *held = Some(back);
+                result
+            }),
+            _ => return Poll::Ready(()),
         };
         self.stage = Stage::Ended(ending);
         Poll::Ready(())
     }
 
+    #[inline]
     fn finish(&mut self) -> Result<R::Output> {
         let stage = std::mem::replace(&mut self.stage, Stage::Finished);
         let (Stage::Ended(ending), Some(delivery)) = (stage, self.delivery.take()) else {
             panic!("an operation is not polled after its end");
         };
-        let ((held, result), context) = (ending?, &self.engine.context);
+        let (result, context) = (ending?, &self.engine.context);
+        let held = self.held.take().expect("a call that succeeds has its buffers");
         let root = self.root.map_or(0, |root| root.checked_sub(context.size()).unwrap_or(root));
         let senders = context
             .neighbors

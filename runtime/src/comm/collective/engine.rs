@@ -12,7 +12,7 @@ use rankwise_collectives::{Call, Collective, Contract, Forced, Map, Progress};
 use super::port::{Holdings, Port, Slot};
 use crate::{
     Cause, Comm, Mailbox,
-    actor::{CommId, Life},
+    actor::{Actor, CallKey, CommId, Life},
     comm::{
         Context,
         context::{Groups, hash_id},
@@ -28,6 +28,16 @@ const KEPT_WORKSPACES: usize = 8;
 pub(crate) struct Workspace {
     collective: Collective,
     holdings: Holdings,
+    map: Arc<Map>,
+}
+
+impl Workspace {
+    /// Takes up the call's map, and says whether that is known yet.
+    fn find_map(&mut self, actor: &mut Actor, call: CallKey) -> bool {
+        let map = actor.map_for(call);
+        map.filter(|map| !Arc::ptr_eq(map, &self.map)).inspect(|&map| self.map = map.clone());
+        map.is_some()
+    }
 }
 
 /// A call's place among its communicator's. Dropping it before the end fails the call everywhere.
@@ -43,8 +53,8 @@ struct Open {
     waiter: Waiter,
     /// There until the call ends.
     workspace: Option<Box<Workspace>>,
-    /// Known once the call has begun.
-    map: Option<Arc<Map>>,
+    has_map: bool,
+    has_begun: bool,
     shares_link: bool,
 }
 
@@ -53,13 +63,21 @@ impl Engine {
         let mut state = context.host.lock();
         let task = state.actor.tasks.add();
         let (call, space) = state.actor.open_call(context.id, task);
-        let workspace = Some(state.workspaces.pop().unwrap_or_default());
+        let mut workspace = state.workspaces.pop().unwrap_or_default();
+        let has_map = state.actor.check_call(call).is_ok() && workspace.find_map(&mut state.actor, call);
         drop(state);
         let (slot, waiter) = (Slot { call, space, task }, Waiter::new(task));
         Self {
             forced: context.forced,
             context,
-            open: Open { slot, waiter, workspace, map: None, shares_link: false },
+            open: Open {
+                slot,
+                waiter,
+                workspace: Some(workspace),
+                has_map,
+                has_begun: false,
+                shares_link: false,
+            },
         }
     }
 
@@ -69,7 +87,7 @@ impl Engine {
         Self {
             context: self.context.clone(),
             forced: self.forced,
-            open: Open { waiter, workspace, map: None, ..self.open },
+            open: Open { waiter, workspace, ..self.open },
         }
     }
 
@@ -117,20 +135,20 @@ impl Engine {
         call: &mut Call<'_>,
         runs_user_code: bool,
     ) -> Poll<Result<Range<usize>, Cause>> {
-        let Open { slot, waiter, workspace, map, shares_link } = &mut self.open;
-        let Workspace { collective, holdings } = &mut **workspace.as_mut().expect("the call is open");
+        let Open { slot, waiter, workspace, has_map, has_begun, shares_link } = &mut self.open;
+        let workspace = workspace.as_mut().expect("the call is open");
         let (ours @ Context { rank, groups, neighbors, .. }, forced) = (&*self.context, &self.forced);
         let (ranks, remote) = (ours.size(), ours.remote_size());
         let (is_second, neighbors, access) =
             (remote > 0 && groups.is_second(), neighbors.as_ref(), &mut ours.host.access());
         let outcome = task::ready!(waiter.poll_fallible(access, cx, |access| {
-            let begins = map.is_none();
-            if begins {
+            if !*has_map {
                 let actor = &mut access.state().actor;
                 actor.check_call(slot.call)?;
-                *map = actor.map_for(slot.call);
+                *has_map = workspace.find_map(actor, slot.call);
+                return Ok(if *has_map { Attempt::Moved } else { Attempt::Stuck });
             }
-            let Some(map) = map else { return Ok(Attempt::Stuck) };
+            let Workspace { collective, holdings, map } = &mut **workspace;
             let context = rankwise_collectives::Context {
                 rank: *rank,
                 ranks,
@@ -142,7 +160,7 @@ impl Engine {
             };
             let port = &mut Port { context: ours, slot, holdings, access, runs_user_code };
             port.let_go();
-            if begins {
+            if !std::mem::replace(has_begun, true) {
                 // Checking layouts and making room for a result may take long.
                 port.access.release();
                 collective.begin(port, context, call)?;
