@@ -6,8 +6,9 @@ use rankwise::{Comm, Layout, Parts, Result, op::Sum};
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    // Under a launcher this process is one rank. Started by itself, it runs four.
-    rankwise::run(4, rank).await?;
+    // Under a launcher this process is one rank. Started by itself, it runs four, or as many as it is told.
+    let ranks = std::env::args().nth(1).map_or(4, |ranks| ranks.parse().expect("a number of ranks"));
+    rankwise::run(ranks, rank).await?;
     Ok(())
 }
 

@@ -161,7 +161,9 @@ impl Network {
     pub fn bulk_room(&mut self, peer: usize, id: u64) -> usize {
         let link = &mut self.links[peer];
         if link.outbox.has_room(id) {
-            link.connection.as_deref().map_or(BLOCK, Connection::batch_payload)
+            // The stream's envelope shares the first batch.
+            let batch = link.connection.as_deref().map_or(BLOCK, Connection::batch_payload);
+            batch - link.outbox.frame_bytes().min(batch / 8)
         } else {
             0
         }

@@ -207,3 +207,68 @@ impl Node {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{Event, Identity, MAX_FRAME, Member, Memory, Piece, Roster, io::Reach};
+
+    /// Has one node send another the longest frame and a stream, and checks what arrives.
+    fn transfer(memory: Option<Memory>, sockets: [Socket; 2]) {
+        let identity = Identity::generate().unwrap();
+        let member = |socket| Member::new(&identity, socket).unwrap().sharing(memory.as_ref());
+        let roster = Arc::new(Roster::new(sockets.iter().map(member).collect()).unwrap());
+        let node = |(me, socket)| {
+            let peers = Peers::new(me, roster.clone(), &identity, memory.clone(), None, Instant::now());
+            Node::new(peers.unwrap(), me, socket, None)
+        };
+        let mut nodes: Vec<_> = sockets.into_iter().enumerate().map(node).collect();
+        let data: Vec<_> = (0..4 << 20).map(|index: u32| (index % 251) as u8).collect();
+        let (mut sent, mut frames, mut stream) = (0, Vec::new(), Vec::new());
+        nodes[0].peers.send_frame(1, MAX_FRAME, |frame| frame.copy_from_slice(&data[..MAX_FRAME]));
+        while stream.len() < data.len() || frames.is_empty() {
+            while let len @ 1.. = nodes[0].peers.bulk_room(1, 7).min(data.len() - sent) {
+                let piece = Piece { id: 7, len, is_last: sent + len == data.len(), content: None };
+                nodes[0].peers.send_bulk(1, piece, |into| into.copy_from_slice(&data[sent..sent + len]));
+                sent += len;
+            }
+            for node in &mut nodes {
+                node.receive(Instant::now());
+                node.peers.report(Instant::now(), |_, event| match event {
+                    Event::Frame(frame) => frames.push(frame.to_vec()),
+                    Event::Bulk(7, chunks) => stream.extend(chunks.drain(..).flatten()),
+                    Event::Ended(ending) => panic!("{ending:?}"),
+                    _ => {}
+                });
+                node.transmit(Instant::now());
+            }
+        }
+        assert!(frames == [&data[..MAX_FRAME]] && stream == data);
+    }
+
+    fn sockets() -> [Socket; 2] {
+        [(); 2].map(|()| Socket::bind(Reach::Host).unwrap())
+    }
+
+    #[test]
+    #[ntest::timeout(60_000)]
+    fn data_arrives_through_memory() {
+        transfer(Some(Memory::for_threads(2).unwrap()), sockets());
+    }
+
+    #[test]
+    #[ntest::timeout(60_000)]
+    fn data_arrives_where_the_kernel_grants_small_buffers() {
+        let sockets = sockets();
+        for socket in &sockets {
+            let socket = socket2::Socket::from(socket.duplicate().unwrap());
+            socket
+                .set_recv_buffer_size(16 << 10)
+                .and_then(|()| socket.set_send_buffer_size(16 << 10))
+                .unwrap();
+        }
+        transfer(None, sockets);
+    }
+}

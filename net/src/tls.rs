@@ -21,12 +21,20 @@ use crate::{
 pub(crate) const SERVER_NAME: &str = "rankwise";
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
-    use provider::cipher_suite::TLS13_AES_128_GCM_SHA256;
-    // ring has the fastest AES-GCM on processors without AVX-512, but no post-quantum key exchange.
+    // It warns of having no post-quantum key exchange.
     #[allow(deprecated)]
     let defaults = provider::default_provider();
-    Arc::new(CryptoProvider { cipher_suites: vec![TLS13_AES_128_GCM_SHA256], ..defaults })
+    Arc::new(CryptoProvider { cipher_suites: vec![fastest_aes()], ..defaults })
 });
+
+/// The cipher sets the speed on a local network. AWS-LC's is the faster only where it can use AVX-512.
+fn fastest_aes() -> rustls::SupportedCipherSuite {
+    #[cfg(all(target_arch = "x86_64", not(windows)))]
+    if is_x86_feature_detected!("avx512vl") && is_x86_feature_detected!("vaes") {
+        return rustls::crypto::aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256;
+    }
+    provider::cipher_suite::TLS13_AES_128_GCM_SHA256
+}
 
 /// Makes the TLS settings of one process's connections.
 #[derive(Clone)]

@@ -52,7 +52,12 @@ pub fn job_with<T: Send + 'static>(settings: Settings, ranks: usize, rank: impl 
 
 /// Runs a job with the default settings that must succeed.
 pub fn job<T: Send + 'static>(ranks: usize, rank: impl Rank<T>) -> Vec<T> {
-    job_with(Settings::default(), ranks, rank)
+    job_with(settings(), ranks, rank)
+}
+
+/// The default settings, with the transport that `RANKWISE_TRANSPORT` names.
+pub fn settings() -> Settings {
+    Settings::from_env().unwrap()
 }
 
 /// The default settings, on an emulated link.

@@ -3,8 +3,8 @@
 use std::{pin::pin, time::Duration};
 
 use futures::poll;
-use rankwise::{Cause, Serde, Settings, op::Sum};
-use rankwise_tests::{assert_error, job, job_with, link, try_job};
+use rankwise::{Cause, Serde, op::Sum};
+use rankwise_tests::{assert_error, job, job_with, link, settings, try_job};
 use tokio::time::{sleep, timeout};
 
 const MOMENT: Duration = Duration::from_millis(1);
@@ -197,7 +197,7 @@ fn a_scope_that_unwinds_first_waits_for_its_collectives() {
 
 #[test]
 fn an_operator_that_panics_in_the_background_is_an_error() {
-    let outcome = try_job(Settings::default(), 2, async |mut world| {
+    let outcome = try_job(settings(), 2, async |mut world| {
         world.reduce_with(0, 1u8, |_, _| panic!("bad operand")).start().await?;
         world.barrier().await
     });
@@ -206,7 +206,7 @@ fn an_operator_that_panics_in_the_background_is_an_error() {
 
 #[test]
 fn an_empty_message_without_credit_counts_only_once_its_send_ends() {
-    job_with(Settings::default().budget(0), 2, async |mut world| {
+    job_with(settings().budget(0), 2, async |mut world| {
         let early = (world.rank() == 1).then(|| world.recv::<Vec<u8>>(0, 0).start());
         if world.rank() == 0 {
             let mut empty = pin!(world.send_synchronous(1, 0, [0u8; 0]));
@@ -225,7 +225,7 @@ fn an_empty_message_without_credit_counts_only_once_its_send_ends() {
 
 #[test]
 fn a_rank_that_leaves_with_a_started_collective_open_is_not_waited_for() {
-    let outcome = try_job(Settings::default(), 2, async |mut world| {
+    let outcome = try_job(settings(), 2, async |mut world| {
         if world.rank() == 0 {
             drop(world.allreduce(1, Sum).start());
         } else {
@@ -238,7 +238,7 @@ fn a_rank_that_leaves_with_a_started_collective_open_is_not_waited_for() {
 
 #[test]
 fn run_gives_a_ranks_own_error_and_not_what_its_dropped_collective_caused() {
-    let outcome = try_job(Settings::default(), 3, async |mut world| {
+    let outcome = try_job(settings(), 3, async |mut world| {
         let sum = world.allreduce(1, Sum);
         if world.rank() == 0 {
             drop(sum);

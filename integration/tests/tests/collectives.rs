@@ -6,7 +6,7 @@ use rankwise::{
     Comm, Layout, Parts, Result, Settings,
     op::{Located, Max, Min, MinLoc, Sum},
 };
-use rankwise_tests::{job, job_with, link};
+use rankwise_tests::{job, job_with, link, settings};
 
 /// Every rank's input, which every rank can work out. The sums of these floats round.
 fn inputs(random: &mut Rng, lens: impl IntoIterator<Item = usize>) -> Vec<Vec<f32>> {
@@ -104,13 +104,13 @@ fn every_collective_matches_the_model_on_a_long_link_with_loss() {
 #[test]
 fn every_collective_matches_the_model_without_credit() {
     for ranks in [2, 4, 7] {
-        check_against_the_model(&Settings::default().budget(0), ranks, &[1, 100_003]);
+        check_against_the_model(&settings().budget(0), ranks, &[1, 100_003]);
     }
 }
 
 #[test]
 fn every_collective_matches_the_model_in_a_job_that_connects_on_first_use() {
-    check_against_the_model(&Settings::default(), 37, &[1]);
+    check_against_the_model(&settings(), 37, &[1]);
 }
 
 #[test]
@@ -301,7 +301,9 @@ fn u6_channels_opened_in_any_order_keep_their_data_apart() {
 #[test]
 fn floats_whose_sums_round_give_the_same_bits_from_every_algorithm_on_every_network() {
     use rankwise_collectives::{Kind, algorithms};
-    for settings in [Settings::default(), link("6ms,500mbit"), link("10ms,100mbit,1%")] {
+    let hosts = |text: &str| text.parse().unwrap();
+    let (pairs, sites) = (settings().transport(hosts("hosts:2")), link("6ms").transport(hosts("hosts:3")));
+    for settings in [settings(), pairs, sites, link("6ms,500mbit"), link("10ms,100mbit,1%")] {
         job_with(settings, 6, async |mut world| {
             let (me, all) = (world.rank(), inputs(&mut Rng::with_seed(9), [6000; 6]));
             let (sum, prefix) =

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use rankwise::{
-    Any, Comm, InterComm, Kind, Layout, Parts, Result, Root, Serde, Settings, Topology, balanced_dims,
-    op::Sum,
+    Any, Comm, InterComm, Kind, Layout, Parts, Result, Root, Serde, Topology, balanced_dims, op::Sum,
 };
-use rankwise_tests::{assert_error, job, job_with, link};
+use rankwise_tests::{assert_error, job, job_with, link, settings};
 
 /// What one rank of the world sends another, or with `to` as 99 what it sends to all.
 fn data(from: usize, to: usize, len: usize) -> Vec<u32> {
@@ -306,7 +305,7 @@ fn a_rank_that_splits_while_the_others_reduce_is_caught() {
 
 #[test]
 fn u5_a_thread_that_is_held_up_delays_no_other() {
-    job_with(Settings::default(), 2, async |mut world| {
+    job_with(settings(), 2, async |mut world| {
         let ended = std::sync::atomic::AtomicUsize::new(0);
         let gathers = |index: usize, mut comm: Comm| {
             // It is held up for 5 s, and then for as long as the other seven still need.

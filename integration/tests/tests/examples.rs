@@ -21,6 +21,13 @@ fn tour_prints_what_each_rank_got() {
 }
 
 #[test]
+fn tour_runs_on_256_ranks_in_one_process_and_on_64_processes() {
+    let run = |command: &mut Command| finish(command.env("RANKWISE_TRANSPORT", "auto")).success();
+    assert_holds(&run(Command::new(program("examples/tour")).arg("256")), &["rank 255: each sum is 256"]);
+    assert_holds(&run(&mut launched("64", "examples/tour")), &["rank 63: each sum is 64"]);
+}
+
+#[test]
 #[cfg(unix)]
 fn sort_gives_the_bytes_of_the_system_sort() {
     let mut random = fastrand::Rng::with_seed(1);

@@ -6,8 +6,8 @@ use std::{
 };
 
 use futures::{SinkExt, StreamExt};
-use rankwise::{Any, Call, Cause, Comm, Kind, Layer, Parts, Result, Root, Serde, Settings, op::Sum};
-use rankwise_tests::{assert_error, assert_holds, job, job_with};
+use rankwise::{Any, Call, Cause, Comm, Kind, Layer, Parts, Result, Root, Serde, op::Sum};
+use rankwise_tests::{assert_error, assert_holds, job, job_with, settings};
 use tokio::time::{sleep, timeout};
 
 const MOMENT: Duration = Duration::from_millis(30);
@@ -37,7 +37,7 @@ fn a_probe_matches_nothing_and_a_claim_keeps_its_message() {
 
 #[test]
 fn send_recv_needs_no_credit() {
-    job_with(Settings::default().budget(0), 3, async |world| {
+    job_with(settings().budget(0), 3, async |world| {
         let (me, mine) = (world.rank(), vec![world.rank(); 200_000]);
         let (got, _): (Vec<usize>, _) = world.send_recv((me + 1) % 3, 0, &mine, Any, 0).await?;
         assert!(got == vec![(me + 2) % 3; 200_000]);
@@ -201,8 +201,8 @@ fn a_custom_collective_that_one_rank_drops_fails_on_all() {
 
 #[test]
 fn a_forced_algorithm_is_used_and_must_be_the_same_everywhere() {
-    assert_error(Settings::default().force(Kind::Scan, "ring"), &["\"ring\"", "direct, doubling"]);
-    job_with(Settings::default().force(Kind::Allreduce, "slices").unwrap(), 2, async |mut world| {
+    assert_error(settings().force(Kind::Scan, "ring"), &["\"ring\"", "direct, doubling"]);
+    job_with(settings().force(Kind::Allreduce, "slices").unwrap(), 2, async |mut world| {
         let mut made = world.duplicate()?;
         if world.rank() == 1 {
             made.force(Kind::Allreduce, "doubling")?;
@@ -227,7 +227,7 @@ fn a_job_runs_without_any_runtime_of_the_callers() {
 
 #[test]
 fn send_recv_with_a_bad_receive_sends_nothing() {
-    job_with(Settings::default().budget(0), 1, async |world| {
+    job_with(settings().budget(0), 1, async |world| {
         assert_error(world.send_recv::<u8, _, _, _>(0, 0, vec![0u8; 1 << 20], 9, 0).await, &["`from` is 9"]);
         assert_eq!(world.try_probe(0, 0)?, None);
         Ok(())

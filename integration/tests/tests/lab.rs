@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use std::{
+    os::unix::process::CommandExt,
     process::Command,
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -122,4 +123,37 @@ fn all_ranks_change_to_a_new_map_together_when_the_links_slow_down() {
     });
     finish(job.arg("slowdown")).success();
     slow_down.join().unwrap();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_reduction_crosses_the_network_once_however_many_ranks_a_host_has() {
+    const BYTES: usize = 4 << 20;
+    let hosts = Lab::up("lan", 2);
+    let shell = format!("'{}' ssh", lab(&[]).get_program().display());
+    let mut job = lab(&["on", "0"]);
+    job.arg(program("rankwise")).args(["run", "--hosts", "host0:4,host1:4", "--rsh", &shell]);
+    // With the two that warm up, that makes ten.
+    finish(job.arg(program("rankwise")).args(["bench", "-c", "allreduce", &BYTES.to_string(), "8"]))
+        .success();
+    let times = hosts.bytes_received(1) as f64 / (10 * BYTES) as f64;
+    assert!((1.0..1.3).contains(&times), "each crossed {times} times");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn another_user_cannot_read_shared_memory() {
+    let _memory = rankwise_net::Memory::for_process().unwrap();
+    let paths = std::fs::read_dir(format!("/proc/{}/fd", std::process::id()))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let is_ours = |path: &std::path::PathBuf| {
+        path.read_link().is_ok_and(|to| to.to_string_lossy().contains("memfd:rankwise"))
+    };
+    let path = paths.into_iter().find(is_ours).unwrap();
+    finish(Command::new("cat").arg(&path)).success();
+    assert_holds(
+        &finish(Command::new("cat").arg(&path).uid(65534).env("LC_ALL", "C")).errors,
+        &["Permission denied"],
+    );
 }

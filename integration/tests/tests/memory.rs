@@ -3,6 +3,7 @@
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
+    cell::Cell,
     sync::{
         Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -10,11 +11,15 @@ use std::{
 };
 
 use rankwise::{Laid, op::Sum};
-use rankwise_tests::job;
+use rankwise_tests::{job, job_with};
 
 static TURN: Mutex<()> = Mutex::new(());
 static HELD: AtomicUsize = AtomicUsize::new(0);
 static LARGEST: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -25,6 +30,7 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         HELD.fetch_add(layout.size(), Relaxed);
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         LARGEST.fetch_max(layout.size(), Relaxed);
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
@@ -82,6 +88,28 @@ fn neither_layouts_nor_persistent_starts_allocate_a_buffer() {
         }
         assert!(LARGEST.load(Relaxed) < LEN / 2, "{LARGEST:?} bytes were allocated at once");
         assert!(plan.data()?.get_mut().chunks(2).all(|pair| pair == [27, 1]));
+        Ok(())
+    });
+}
+
+#[test]
+fn small_operations_on_one_host_allocate_nothing() {
+    const ROUNDS: usize = 2000;
+    let _turn = TURN.lock();
+    job_with(rankwise::Settings::default(), 2, async |mut world| {
+        let (peer, mut data, mut before) = (1 - world.rank(), [0u32; 200], 0);
+        for round in 0..2 * ROUNDS {
+            before = if round == ROUNDS { ALLOCATIONS.get() } else { before };
+            world.send(peer, 0, &data).await?;
+            world.recv_into(peer, 0, &mut data).await?;
+            world.allreduce(&mut data, Sum).await?;
+            world.broadcast(0, &mut data[..2]).await?;
+            world.alltoall(&mut data).await?;
+            world.barrier().await?;
+        }
+        // A queue grows when the ranks first get further apart than before.
+        let allocations = ALLOCATIONS.get() - before;
+        assert!(allocations < ROUNDS / 50, "{allocations} allocations in {ROUNDS} rounds");
         Ok(())
     });
 }

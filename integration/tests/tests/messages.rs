@@ -7,16 +7,15 @@ use futures::{
     future::{try_join, try_join_all},
     stream::FuturesUnordered,
 };
-use rankwise::{Any, Cause, Raw, Serde, Settings};
-use rankwise_tests::{assert_error, block_on, job, job_with, link, try_job};
+use rankwise::{Any, Cause, Raw, Serde};
+use rankwise_tests::{assert_error, block_on, job, job_with, link, settings, try_job};
 use serde::{Deserialize, Serialize};
 
 #[test]
 fn messages_of_every_size_match_in_order_on_clean_and_lossy_links() {
     const SIZES: [usize; 9] = [0, 1, 700_001, 5, 16_384, 16_385, 0, 70_000, 1400];
     let pattern = |len: usize| (0..len).map(|index| (index % 251) as u8).collect::<Vec<_>>();
-    for settings in [Settings::default(), Settings::default().budget(0), link("2%"), link("20ms,100mbit,3%")]
-    {
+    for settings in [settings(), settings().budget(0), link("2%"), link("20ms,100mbit,3%")] {
         job_with(settings, 2, async move |world| {
             for peer in [1 - world.rank(), world.rank()] {
                 let sends = SIZES.map(|len| world.send(peer, 0, pattern(len)).start());
@@ -70,7 +69,7 @@ fn a_message_goes_to_the_oldest_receive_that_fits() {
 
 #[test]
 fn thousands_of_streams_can_be_in_flight_and_be_received_backwards() {
-    job_with(Settings::default().budget(1 << 20), 2, async |world| {
+    job_with(settings().budget(1 << 20), 2, async |world| {
         let peer = 1 - world.rank();
         let sends = try_join_all((0..2000).map(|tag| world.send(peer, tag, vec![tag; 5000])));
         let mut receives: FuturesUnordered<_> =
@@ -129,7 +128,7 @@ fn t2_values_of_unknown_size_arrive_equal() {
 
 #[test]
 fn a_receive_that_does_not_fit_says_why_and_loses_nothing() {
-    job_with(Settings::default().budget(0), 2, async |world| {
+    job_with(settings().budget(0), 2, async |world| {
         if world.rank() == 0 {
             assert_error(world.send(2, 0, 1u8).await, &["`to` is 2", "2 ranks"]);
             return world.send(1, 0, vec![1.5f32; 100_000]).await.map(drop);
@@ -158,7 +157,7 @@ fn no_bytes_make_an_invalid_bool() {
 
 #[test]
 fn waiting_for_a_rank_that_has_left_is_an_error() {
-    job_with(Settings::default().budget(0), 2, async |mut world| {
+    job_with(settings().budget(0), 2, async |mut world| {
         if world.rank() == 1 {
             return world.send(0, 1, 5u8).await.map(drop);
         }
@@ -174,7 +173,7 @@ fn waiting_for_a_rank_that_has_left_is_an_error() {
 
 #[test]
 fn shutdown_reports_started_sends_that_nobody_received() {
-    let outcome = try_job(Settings::default().budget(0), 2, async |world| {
+    let outcome = try_job(settings().budget(0), 2, async |world| {
         drop(world.send(1 - world.rank(), 0, vec![0u8; 1 << 20]).start());
         Ok(())
     });
@@ -183,7 +182,7 @@ fn shutdown_reports_started_sends_that_nobody_received() {
 
 #[test]
 fn run_gives_the_error_that_came_first() {
-    let outcome = try_job(Settings::default(), 4, async |world| {
+    let outcome = try_job(settings(), 4, async |world| {
         let to = if world.rank() == 2 { 99 } else { world.rank() };
         world.send(to, 1, 0u8).await?;
         let error = world.recv::<u8>(Any, 0).await.unwrap_err();

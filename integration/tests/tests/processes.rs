@@ -106,7 +106,7 @@ fn f4_a_last_message_arrives_over_a_long_lossy_link() {
 #[test]
 #[cfg(target_os = "linux")]
 fn u2_waiting_ranks_and_the_launcher_use_under_2_percent_of_a_core() {
-    // With a core for each rank, waiters spin at first; with more ranks they never do.
+    // With a core for each rank, waiters spin at first; with more ranks they yield.
     let outputs = thread::scope(|scope| {
         [2, 4]
             .map(|ranks| scope.spawn(move || finish(&mut scenario(ranks, &["idle"])).success()))
@@ -131,8 +131,35 @@ fn u3_a_flood_slows_its_sender_and_stays_within_the_budget() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_neighbour_that_is_killed_or_stopped_is_lost_and_leaves_nothing_behind() {
+    let shared = || std::fs::read_dir("/dev/shm").map_or(0, Iterator::count);
+    let before = shared();
+    for (signal, timeout, said) in [("KILL", "off", "its process has ended"), ("STOP", "1", "silent for 1s")]
+    {
+        // The shell keeps the launcher from ending the job first.
+        let mut command = launcher(["-n", "2", "sh", "-c", "\"$0\" signal $1; true", SCENARIO, signal]);
+        command.env("RANKWISE_TRANSPORT", "auto").env("RANKWISE_PEER_TIMEOUT", timeout);
+        assert_holds(&finish(&mut command).success(), &["lost rank 1", said]);
+    }
+    assert_eq!(shared(), before);
+}
+
+#[test]
+fn ranks_that_share_no_memory_with_the_others_fall_back_on_quic() {
+    let script =
+        "test $RANKWISE_RANK = 1 && export RANKWISE_TRANSPORT=quic; exec \"$0\" bench allreduce 1000000 2";
+    assert_holds(
+        &finish(launcher(["-n", "3", "sh", "-c", script]).arg(program("rankwise"))).success(),
+        &["ranks=3"],
+    );
+    let ended = finish(scenario(1, &["sum"]).env("RANKWISE_TRANSPORT", "hosts:0"));
+    assert_holds(&ended.errors, &["RANKWISE_TRANSPORT", "hosts:N"]);
+}
+
+#[test]
 fn bench_checks_and_prints_every_operation() {
-    let operations = "pingpong barrier bcast scatterv allgather alltoallw allreduce reduce_scatter scan \
+    let operations = "pingpong burst barrier bcast scatterv allgather alltoallw allreduce reduce_scatter scan \
         strided subarray dup split serde_bcast serde_allgather beside_bulk overlap buckets";
     for (operation, mode) in
         operations.split(' ').flat_map(|operation| [(operation, None), (operation, Some("-c"))])

@@ -8,12 +8,12 @@ use std::{
 
 use futures::poll;
 use rankwise::{Settings, op::Sum};
-use rankwise_tests::{assert_error, job_with, link, try_job};
+use rankwise_tests::{assert_error, job_with, link, settings, try_job};
 
 const PEER_TIMEOUT: Duration = Duration::from_secs(1);
 
 fn impatient() -> Settings {
-    Settings::default().peer_timeout(Some(PEER_TIMEOUT))
+    settings().peer_timeout(Some(PEER_TIMEOUT))
 }
 
 fn compute(time: Duration) {
@@ -77,7 +77,7 @@ fn u1_a_started_allreduce_hides_behind_computation() {
 
 #[test]
 fn operators_that_block_hold_up_neither_start_nor_other_operations() {
-    job_with(Settings::default(), 2, async |mut world| {
+    job_with(settings(), 2, async |mut world| {
         let gate = std::sync::Arc::new(std::sync::RwLock::new(()));
         let closed = gate.write().unwrap();
         thread::sleep(Duration::from_millis(100) * world.rank() as u32);

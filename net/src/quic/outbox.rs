@@ -98,7 +98,7 @@ impl Outbox {
     }
 
     /// The bytes of frames that wait, or some large part of them.
-    pub(super) fn frame_bytes(&self) -> usize {
+    pub fn frame_bytes(&self) -> usize {
         self.frames.len() + self.full_blocks.back().map_or(0, Bytes::len)
     }
 

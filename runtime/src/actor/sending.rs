@@ -59,7 +59,8 @@ impl Actor {
         };
         let send = self.sends.get_mut(&id).expect("a send is known until its last write");
         let room = send.allowed.map_or(0, |allowed| (allowed - send.written).min(peers.bulk_room(to, id)));
-        let taken = ready.min(room);
+        // Two halves arrive sooner than a full piece and a short one.
+        let taken = if room < ready && ready / 2 < room { ready.div_ceil(2) } else { ready.min(room) };
         if taken == 0 && (len > 0 || send.allowed.is_none()) {
             if !message.private && send.allowed.is_none_or(|allowed| allowed < len) {
                 self.check_receiving(to)?;

@@ -19,6 +19,8 @@ async fn main() -> Result<()> {
         "flood" => flood(&world).await?,
         "network" => network(&mut world).await?,
         "slowdown" => slowdown(&mut world).await?,
+        "footprint" => footprint(&mut world).await?,
+        "signal" => signal(&mut world, &arguments[1]).await?,
         "lines" => lines(&world),
         "fail" => fail(&mut world, &arguments[1]).await?,
         other => panic!("there is no scenario {other:?}"),
@@ -82,10 +84,38 @@ async fn flood(world: &Comm) -> Result<()> {
             assert_eq!(world.recv::<[u64; 128]>(0, 0).await?.0, [number; 128]);
         }
     }
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    println!("{} {}", began.elapsed().as_secs(), peak.trim().trim_end_matches(" kB"));
+    println!("{} {}", began.elapsed().as_secs(), kilobytes("VmHWM:"));
     Ok(())
+}
+
+/// Prints the kilobytes that the largest rank holds, once it has spoken with all others and is idle.
+async fn footprint(world: &mut Comm) -> Result<()> {
+    world.alltoallv(rankwise::Parts::new(vec![0u8; world.size()], vec![1; world.size()])).await?;
+    sleep(Duration::from_secs(1)).await;
+    world.reduce(0, kilobytes("VmRSS:"), rankwise::op::Max).await?.inspect(|most| println!("{most}"));
+    Ok(())
+}
+
+/// Rank 1 sends itself a signal, and rank 0 prints what becomes of a wait for it.
+async fn signal(world: &mut Comm, name: &str) -> Result<()> {
+    world.allreduce(vec![1u8; 1 << 20], Sum).await?;
+    let process = world.broadcast(1, std::process::id()).await?.to_string();
+    let kill = |name| std::process::Command::new("kill").args(["-s", name, &process]).output().unwrap();
+    if world.rank() == 1 {
+        kill(name);
+    } else {
+        println!("{}", world.recv::<u8>(1, 0).await.unwrap_err());
+    }
+    if name == "STOP" {
+        kill("CONT");
+    }
+    Ok(())
+}
+
+fn kilobytes(field: &str) -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.trim().trim_end_matches(" kB").parse().unwrap()
 }
 
 /// Prints each rank's site, and the slowest and the fastest link in Mbit/s.
