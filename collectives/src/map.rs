@@ -3,6 +3,9 @@
 /// A rank whose link has less than this share of the usual bandwidth is spared all work that it can be.
 const SLOW: f64 = 0.6;
 
+/// The bytes that a message adds to its data on the wire.
+pub(crate) const HEADERS: f64 = 100.0;
+
 /// What a kind of link costs.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Cost {
@@ -168,12 +171,15 @@ impl Map {
     /// The time of a schedule that takes no notice of clusters, whose longest chain has `hops`
     /// messages, and whose busiest rank moves `messages` messages with `bytes` bytes in one direction.
     pub(crate) fn time(&self, hops: f64, messages: f64, bytes: f64) -> f64 {
-        self.time_on_link(hops, messages, bytes * self.crowd as f64)
+        let others = (self.crowd - 1) as f64;
+        self.time_on_link(hops, messages, bytes + others * (bytes + messages * HEADERS))
     }
 
     /// The same, given the `bytes` on the busiest link.
     pub(crate) fn time_on_link(&self, hops: f64, messages: f64, bytes: f64) -> f64 {
-        hops * self.link.latency + self.turns * (messages * self.link.overhead + bytes / self.least_bandwidth)
+        hops * self.link.latency
+            + self.turns
+                * (messages * self.link.overhead + (bytes + messages * HEADERS) / self.least_bandwidth)
     }
 
     /// The `time` of a tree or a chain with `hops` hops, in which all ranks but one get `bytes` once.

@@ -10,7 +10,7 @@ use crate::{Event, pool::Pool};
 pub(crate) struct Local {
     /// Frames, and pieces of bulk streams under their numbers.
     queue: VecDeque<(Option<u64>, Bytes)>,
-    pool: Pool,
+    pub pool: Pool,
 }
 
 impl Local {

@@ -53,7 +53,7 @@ pub struct Network {
     paths: Paths,
     uplink: Uplink,
     links: Vec<Link>,
-    pool: Pool,
+    pub(crate) pool: Pool,
     /// Network that are wanted, and not yet looked for.
     unsought: Vec<usize>,
     unreachable: Vec<(usize, String)>,

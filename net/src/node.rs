@@ -164,6 +164,12 @@ impl Node {
         self.release(now + Duration::from_secs(3600));
     }
 
+    /// Frees the memory that is only kept for the next transfer.
+    pub fn trim(&mut self) {
+        self.socket.pool = Default::default();
+        self.peers.trim();
+    }
+
     fn read_socket(&mut self, now: Instant) -> bool {
         let network = &mut self.peers.network;
         let any = self.socket.receive(|batch, datagrams| match &mut self.lanes {

@@ -62,14 +62,15 @@ impl Peers {
         timeout: Option<Duration>,
         now: Instant,
     ) -> Result<Self, Error> {
-        let neighbors = memory.map(|memory| Neighbors::new(me, &roster, memory, timeout, now)).transpose()?;
+        let neighbors =
+            memory.map(|memory| Neighbors::new(me, &roster, memory, timeout, now)).transpose()?.flatten();
         let mut places = vec![None; roster.members.len()];
         (0..)
             .zip(neighbors.iter().flat_map(Neighbors::peers))
             .for_each(|(place, peer)| places[peer] = Some(place));
         Ok(Self {
             network: Network::new(me, roster, identity, timeout, now)?,
-            neighbors: neighbors.filter(|neighbors| neighbors.peers().len() > 0),
+            neighbors,
             used_network: false,
             me,
             places,
@@ -202,6 +203,17 @@ impl Peers {
         if self.network.has_news() {
             self.network.report(now, handle);
         }
+    }
+
+    pub(crate) fn trim(&mut self) {
+        self.neighbors.iter_mut().for_each(Neighbors::trim);
+        (self.local.pool, self.network.pool) = Default::default();
+    }
+
+    /// Whether any member is reached through shared memory.
+    #[inline]
+    pub fn has_neighbors(&self) -> bool {
+        self.neighbors.is_some()
     }
 
     /// Whether any member is reached over the network.

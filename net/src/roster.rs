@@ -19,6 +19,8 @@ pub struct Member {
     pub machine: u64,
     /// Equal for peers that also share a network stack.
     pub host: u64,
+    /// What it may use of its machine.
+    pub processors: io::Processors,
     pub(crate) memory: Option<io::memory::Handle>,
 }
 
@@ -30,6 +32,7 @@ impl Member {
             fingerprint: identity.fingerprint(),
             machine: io::machine(),
             host: io::host(),
+            processors: io::Processors::get(),
             memory: None,
         })
     }

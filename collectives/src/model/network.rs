@@ -7,7 +7,9 @@ use std::{
 
 use rustc_hash::FxHashMap;
 
-use crate::{Arrival, Contract, Cost, Exchange, Fault, Handle, Map, Outgoing, element::Signature};
+use crate::{
+    Arrival, Contract, Cost, Exchange, Fault, Handle, Map, Outgoing, element::Signature, map::HEADERS,
+};
 
 /// Messages share a link in turns of this many bytes. It is odd, so that operands get cut in two.
 const CHUNK: usize = 4093;
@@ -132,7 +134,10 @@ impl<'a> Network<'a> {
             (rank, Cost::LOCAL)
         } else {
             let (latency, bandwidth) = (here.latency.min(there.latency), here.bandwidth);
-            (self.hosts.len() + self.map.cluster_of(rank), Cost { latency, bandwidth, ..Cost::LOCAL })
+            (
+                self.hosts.len() + self.map.cluster_of(rank),
+                Cost { latency, bandwidth, overhead: HEADERS / bandwidth },
+            )
         };
         let busy = f64::from(!announced) * cost.overhead + len as f64 / cost.bandwidth;
         (link, (busy * 1e9) as u64, (cost.latency * 1e9) as u64)

@@ -207,15 +207,17 @@ fn an_operator_that_panics_in_the_background_is_an_error() {
 #[test]
 fn an_empty_message_without_credit_counts_only_once_its_send_ends() {
     job_with(settings().budget(0), 2, async |mut world| {
-        let early = (world.rank() == 1).then(|| world.recv::<Vec<u8>>(0, 0).start());
         if world.rank() == 0 {
-            let mut empty = pin!(world.send_synchronous(1, 0, [0u8; 0]));
+            let mut empty = Box::pin(world.send_synchronous(1, 0, [0u8; 0]));
             assert!(poll!(&mut empty).is_pending());
+            world.barrier().await?;
+            // It is matched meanwhile, but never polled again.
             sleep(MOMENT * 50).await;
-        }
-        match early {
-            Some(early) => assert_eq!(early.await?.0, [42]),
-            None => _ = world.send(1, 0, [42u8]).await?,
+            drop(empty);
+            world.send(1, 0, [42u8]).await?;
+        } else {
+            world.barrier().await?;
+            assert_eq!(world.recv::<Vec<u8>>(0, 0).start().await?.0, [42]);
         }
         // So many use up the credit.
         let barriers: Vec<_> = (0..300).map(|_| world.barrier().start()).collect();

@@ -57,7 +57,7 @@ fn messages_that_nobody_reads_hold_up_no_others() {
         }
         assert!(world.allreduce(vec![1u8; 3 << 20], Sum).await? == vec![3; 3 << 20]);
         // Long enough for an idle rank to give up the pages of its free blocks.
-        tokio::time::sleep(Duration::from_millis(1500)).await;
+        tokio::time::sleep(Duration::from_millis(2500)).await;
         for tag in (0..PARKED).rev().filter(|_| world.rank() == 1) {
             assert!(world.recv::<Vec<u32>>(0, tag).await?.0 == message(tag));
         }

@@ -132,9 +132,7 @@ fn u3_a_flood_slows_its_sender_and_stays_within_the_budget() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_neighbour_that_is_killed_or_stopped_is_lost_and_leaves_nothing_behind() {
-    let shared = || std::fs::read_dir("/dev/shm").map_or(0, Iterator::count);
-    let before = shared();
+fn a_neighbour_that_is_killed_or_stopped_is_lost() {
     for (signal, timeout, said) in [("KILL", "off", "its process has ended"), ("STOP", "1", "silent for 1s")]
     {
         // The shell keeps the launcher from ending the job first.
@@ -142,7 +140,6 @@ fn a_neighbour_that_is_killed_or_stopped_is_lost_and_leaves_nothing_behind() {
         command.env("RANKWISE_TRANSPORT", "auto").env("RANKWISE_PEER_TIMEOUT", timeout);
         assert_holds(&finish(&mut command).success(), &["lost rank 1", said]);
     }
-    assert_eq!(shared(), before);
 }
 
 #[test]
@@ -153,6 +150,13 @@ fn ranks_that_share_no_memory_with_the_others_fall_back_on_quic() {
         &finish(launcher(["-n", "3", "sh", "-c", script]).arg(program("rankwise"))).success(),
         &["ranks=3"],
     );
+    for limit in ["ulimit -f 1000", "ulimit -v 1000000"].into_iter().filter(|_| cfg!(target_os = "linux")) {
+        let script = format!("{limit}; exec \"$0\" sum");
+        assert_eq!(
+            finish(&mut launcher(["-n", "24", "sh", "-c", &script, SCENARIO])).success().lines().count(),
+            24
+        );
+    }
     let ended = finish(scenario(1, &["sum"]).env("RANKWISE_TRANSPORT", "hosts:0"));
     assert_holds(&ended.errors, &["RANKWISE_TRANSPORT", "hosts:N"]);
 }

@@ -15,9 +15,22 @@ pub(crate) struct Handle {
     descriptor: i32,
     /// Tells it from whatever a later process with that number holds.
     identity: (u64, u64),
+    /// The process's limits on the length of a file and on its address space.
+    limits: [Option<u64>; 2],
 }
 
 impl Handle {
+    /// For memory that does not leave this process.
+    pub fn local() -> Self {
+        Self { limits: [None, system::limits()[1]], ..Self::default() }
+    }
+
+    /// Whether its process can afford to map `count` of this length.
+    pub fn affords(&self, len: usize, count: usize) -> bool {
+        let [file, space] = self.limits.map(|limit| limit.unwrap_or(u64::MAX));
+        len as u64 <= file && len as u64 * count as u64 <= space / 4
+    }
+
     /// Opens it, and makes it `len` bytes long.
     pub fn open(&self, len: usize) -> io::Result<File> {
         self.check(fs::metadata(self.path()))?;
@@ -49,6 +62,7 @@ pub(crate) fn create() -> io::Result<(File, Handle)> {
         process: std::process::id(),
         descriptor,
         identity: system::identity(&file.metadata()?),
+        limits: system::limits(),
     };
     handle.open(0)?;
     Ok((file, handle))
@@ -60,7 +74,7 @@ mod system {
 
     use rustix::{
         fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create},
-        process::{DumpableBehavior, dumpable_behavior},
+        process::{DumpableBehavior, Resource, dumpable_behavior, getrlimit},
     };
 
     use super::{File, fs, io};
@@ -87,6 +101,10 @@ mod system {
         Ok(crate::io::machine::number(format!("{rights:?}{namespaces:?}{label:?}").as_bytes()))
     }
 
+    pub fn limits() -> [Option<u64>; 2] {
+        [Resource::Fsize, Resource::As].map(|resource| getrlimit(resource).current)
+    }
+
     pub fn identity(metadata: &fs::Metadata) -> (u64, u64) {
         (metadata.dev(), metadata.ino())
     }
@@ -98,6 +116,10 @@ mod system {
 
     pub fn create() -> io::Result<(File, i32, u64)> {
         Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn limits() -> [Option<u64>; 2] {
+        [None; 2]
     }
 
     pub fn identity(_: &fs::Metadata) -> (u64, u64) {

@@ -20,23 +20,52 @@ pub fn prefer_short_turns() {
     }
 }
 
-/// What this process may use of the machine.
-#[derive(Debug, Clone, Copy)]
+/// What a process may use of its machine.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Processors {
     /// How many it can keep busy.
     pub usable: usize,
-    /// Whether a quota sets that number, so that even time on an idle core is time lost to a peer.
-    pub is_rationed: bool,
+    /// Those that it may run on.
+    allowed: Vec<u16>,
 }
 
 impl Processors {
     /// Asks the system.
     pub fn get() -> Self {
         let usable = std::thread::available_parallelism().map_or(1, std::num::NonZero::get);
+        let allowed = None;
         #[cfg(target_os = "linux")]
-        let allowed = rustix::thread::sched_getaffinity(None).map_or(usable, |set| set.count() as usize);
-        #[cfg(not(target_os = "linux"))]
-        let allowed = usable;
-        Self { usable, is_rationed: usable < allowed }
+        let allowed = allowed.or(rustix::thread::sched_getaffinity(None).ok()).map(|set| {
+            (0..rustix::thread::CpuSet::MAX_CPU as u16).filter(|&cpu| set.is_set(cpu.into())).collect()
+        });
+        Self { usable, allowed: allowed.unwrap_or_else(|| (0..usable as u16).collect()) }
+    }
+
+    /// Whether a quota bounds its use, so that even time on an idle core is time lost to a peer.
+    pub fn is_rationed(&self) -> bool {
+        self.usable < self.allowed.len()
+    }
+
+    /// How many ranks there are for each processor, if `all` are on this one's machine.
+    pub fn load<'a>(&self, all: impl Iterator<Item = &'a Self>) -> f64 {
+        // Ranks that are bound to other processors take nothing from this one.
+        let rivals =
+            all.filter(|other| other.allowed.iter().any(|cpu| self.allowed.binary_search(cpu).is_ok()));
+        rivals.count() as f64 / self.usable as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ntest::timeout(60_000)]
+    fn only_ranks_that_may_run_on_the_same_processors_crowd_them() {
+        let on = |allowed: &[u16]| Processors { usable: allowed.len(), allowed: allowed.into() };
+        assert_eq!(on(&[1]).load([on(&[0]), on(&[1]), on(&[2])].iter()), 1.0);
+        assert_eq!(on(&[0, 1]).load(vec![on(&[0, 1]); 8].iter()), 4.0);
+        let rationed = Processors { usable: 1, ..on(&[0, 1]) };
+        assert_eq!((rationed.is_rationed(), rationed.load([&rationed; 2].into_iter())), (true, 2.0));
     }
 }

@@ -33,7 +33,7 @@ pub struct Socket {
     state: UdpSocketState,
     address: SocketAddr,
     slots: [BytesMut; READS_PER_CALL],
-    pool: Pool,
+    pub(crate) pool: Pool,
 }
 
 impl Socket {

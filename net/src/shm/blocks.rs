@@ -8,17 +8,11 @@ use std::sync::{
 use super::segment::{BLOCK, BLOCKS, Segment};
 use crate::{Content, Piece};
 
-/// An idle rank keeps the pages of this many blocks.
-const KEPT: usize = (1 << 20) / BLOCK;
-/// A rank is idle after this many pulses without lending one.
-const IDLE_PULSES: u32 = 4;
-
 /// A rank's own blocks. The first free one is the most likely to be in a cache.
 #[derive(Debug, Default)]
 pub(super) struct Blocks {
     /// For each that may have pages: what it holds, if others may want that too, and how much.
     contents: Vec<Option<(Content, usize)>>,
-    idle_pulses: u32,
 }
 
 impl Blocks {
@@ -38,18 +32,14 @@ impl Blocks {
                 free
             });
         own.lent()[block].fetch_add(1, Relaxed);
-        self.idle_pulses = 0;
         block
     }
 
-    pub fn pulse(&mut self, own: &Segment) {
-        self.idle_pulses = self.idle_pulses.saturating_add(1);
-        if self.idle_pulses >= IDLE_PULSES && self.contents.len() > KEPT {
-            let is_free = |&block: &usize| own.lent()[block].load(Acquire) == 0;
-            let last_lent = (0..self.contents.len()).rfind(|block| !is_free(block));
-            (KEPT..self.contents.len()).filter(is_free).for_each(|block| own.discard_block(block));
-            (self.contents, self.idle_pulses) = (vec![None; last_lent.map_or(0, |block| block + 1)], 0);
-        }
+    pub fn trim(&mut self, own: &Segment) {
+        let is_free = |&block: &usize| own.lent()[block].load(Acquire) == 0;
+        let last_lent = (0..self.contents.len()).rfind(|block| !is_free(block));
+        (0..self.contents.len()).filter(is_free).for_each(|block| own.discard_block(block));
+        self.contents = vec![None; last_lent.map_or(0, |block| block + 1)];
     }
 }
 

@@ -25,6 +25,9 @@ impl Memory {
 
     /// For a job of `ranks` ranks in this process.
     pub fn for_threads(ranks: usize) -> io::Result<Self> {
+        if !Handle::local().affords(Segment::len(ranks), ranks) {
+            return Err(io::Error::other("the limit on the address space is too low"));
+        }
         let segments = (0..ranks).map(|_| Segment::map(None, ranks).map(Arc::new));
         Ok(Self(Form::Threads(segments.collect::<io::Result<_>>()?)))
     }
@@ -32,7 +35,7 @@ impl Memory {
     pub(crate) fn handle(&self) -> Handle {
         match self.0 {
             Form::Process { handle, .. } => handle,
-            Form::Threads(_) => Handle::default(),
+            Form::Threads(_) => Handle::local(),
         }
     }
 

@@ -29,7 +29,7 @@ use record::Inlet;
 use ring::{Lines, Reader};
 use segment::Segment;
 
-use crate::{Ending, Event, Parcel, Piece, Roster, io::memory::Handle};
+use crate::{Ending, Event, Member, Parcel, Piece, Roster, io::memory::Handle};
 
 /// What one report takes from a ring.
 const RECORDS_PER_CALL: usize = 8;
@@ -44,6 +44,8 @@ struct Open {
     inlet: Inlet,
     /// The blocks whose return the peer has been told of.
     told: u64,
+    /// What that was at the last trim.
+    trimmed: u64,
     /// Its last pulse, and how long that has stood.
     pulse: (u64, Duration),
     is_busy: bool,
@@ -84,26 +86,32 @@ pub(crate) struct Neighbors {
 }
 
 impl Neighbors {
+    /// Gives `None` if no other member can share memory with `me`.
     pub fn new(
         me: usize,
         roster: &Roster,
         memory: Memory,
         timeout: Option<Duration>,
         now: Instant,
-    ) -> io::Result<Self> {
-        let (members, host, domain) = (roster.members.len(), roster.members[me].host, memory.handle().domain);
-        let neighbor = |(peer, member): (usize, &crate::Member)| {
-            let handle = member
-                .memory
-                .filter(|handle| peer != me && (member.host, handle.domain) == (host, domain))?;
-            let port = member.addresses.first().map_or(0, std::net::SocketAddr::port);
+    ) -> io::Result<Option<Self>> {
+        let (members, host, own) = (roster.members.len(), roster.members[me].host, memory.handle());
+        let on_host = || roster.members.iter().enumerate().filter(|(_, member)| member.host == host);
+        let count = on_host().count();
+        let suits =
+            |handle: &Handle| handle.domain == own.domain && handle.affords(Segment::len(members), count);
+        let neighbor = |(peer, member): (usize, &Member)| {
+            let handle = member.memory.filter(|handle| peer != me && suits(handle) && suits(&own))?;
+            let port = member.addresses.first()?.port();
             Some(Neighbor { peer, handle, port, reader: Reader::default(), state: State::Unopened })
         };
-        let all: Vec<_> = roster.members.iter().enumerate().filter_map(neighbor).collect();
-        Ok(Self {
+        let all: Vec<_> = on_host().filter_map(neighbor).collect();
+        if all.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Self {
             me,
             members,
-            own: memory.open(me, memory.handle(), members)?,
+            own: memory.open(me, own, members)?,
             memory,
             blocks: Blocks::default(),
             all,
@@ -113,7 +121,7 @@ impl Neighbors {
             bells: Vec::new(),
             timeout,
             next_pulse: now,
-        })
+        }))
     }
 
     /// The peer at each place.
@@ -261,6 +269,18 @@ impl Neighbors {
         }
     }
 
+    /// Gives the system back the pages of the blocks that are not in use.
+    pub fn trim(&mut self) {
+        self.blocks.trim(&self.own);
+        for Neighbor { state, .. } in &mut self.all {
+            if let State::Open(link) = state
+                && std::mem::replace(&mut link.trimmed, link.told) != link.told
+            {
+                link.ends.theirs.unmap_blocks();
+            }
+        }
+    }
+
     fn busy_links(&self) -> impl Iterator<Item = &Open> {
         self.busy.iter().filter_map(|&place| match &self.all[place].state {
             State::Open(link) => Some(&**link),
@@ -275,7 +295,18 @@ impl Neighbors {
             Ok(theirs) => {
                 let ends = Arc::new(Ends { own: self.own.clone(), theirs, me: self.me, peer: *peer });
                 let (outlet, inlet, pulse) = (Outlet::new(window), Inlet::default(), Default::default());
-                (State::Open(Box::new(Open { ends, outlet, inlet, told: 0, pulse, is_busy: false })), None)
+                (
+                    State::Open(Box::new(Open {
+                        ends,
+                        outlet,
+                        inlet,
+                        told: 0,
+                        trimmed: 0,
+                        pulse,
+                        is_busy: false,
+                    })),
+                    None,
+                )
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => (State::Ended, Some(gone())),
             Err(error) => {
@@ -342,7 +373,6 @@ impl Neighbors {
         let period = self.timeout.map_or(PULSE, |timeout| PULSE.min(timeout / 8));
         self.next_pulse = now + period;
         self.own.pulse().fetch_add(1, Relaxed);
-        self.blocks.pulse(&self.own);
         for (place, Neighbor { handle, state, .. }) in self.all.iter_mut().enumerate() {
             let State::Open(link) = state else { continue };
             let pulse = link.ends.theirs.pulse().load(Relaxed);

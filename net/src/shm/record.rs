@@ -90,3 +90,23 @@ impl Inlet {
         self.chunks.clear();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{super::segment::Segment, *};
+
+    #[test]
+    #[ntest::timeout(60_000)]
+    fn a_malformed_record_ends_the_link() {
+        let segment = || Arc::new(Segment::map(None, 2).unwrap());
+        let ends = Arc::new(Ends { own: segment(), theirs: segment(), me: 0, peer: 1 });
+        let words = |words: [u64; 3]| words.map(u64::to_ne_bytes).concat();
+        let loans = [words([0, 1 << 20, 1]), words([0, 0, 1 << 20]), vec![0; 23]].map(|bytes| (LOAN, bytes));
+        let others =
+            [(0, vec![]), (PIECE, vec![0; 7]), (PARCEL, vec![0; 8]), (FRAME_START, vec![0; MAX_FRAME + 1])];
+        for (kind, bytes) in loans.into_iter().chain(others) {
+            let outcome = Inlet::default().take(&ends, kind, &bytes, &mut |event| panic!("{event:?}"));
+            assert!(matches!(outcome, Err(Ending::Lost(_))), "kind {kind}");
+        }
+    }
+}

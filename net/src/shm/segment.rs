@@ -34,6 +34,7 @@ const RING: usize = RING_WORDS + Ring::COUNT * LINE;
 pub(super) struct Segment {
     map: MmapRaw,
     members: usize,
+    is_file: bool,
     /// For ranks in one process: the parcels that wait here, by sender and stream.
     pub parcels: Mutex<Vec<(usize, u64, Box<dyn Parcel>)>>,
 }
@@ -51,7 +52,7 @@ impl Segment {
         };
         #[cfg(target_os = "linux")]
         map.advise(memmap2::Advice::NoHugePage).ok();
-        Ok(Self { map, members, parcels: Mutex::default() })
+        Ok(Self { map, members, is_file: file.is_some(), parcels: Mutex::default() })
     }
 
     /// Set while the owner sleeps.
@@ -89,12 +90,31 @@ impl Segment {
 
     /// Gives the system back the pages of a block that is not lent.
     pub fn discard_block(&self, block: usize) {
-        #[cfg(target_os = "linux")]
-        for advice in [memmap2::UncheckedAdvice::Remove, memmap2::UncheckedAdvice::DontNeed] {
-            // SAFETY: nothing refers to such a block. One advice suits a file, and the other the rest.
-            unsafe { self.map.unchecked_advise_range(advice, BLOCKS_AT + block * BLOCK, BLOCK) }.ok();
+        self.drop_pages(BLOCKS_AT + block * BLOCK, BLOCK, true);
+    }
+
+    /// Has another process's blocks no longer count as this one's memory. They keep their bytes.
+    pub fn unmap_blocks(&self) {
+        if self.is_file {
+            self.drop_pages(BLOCKS_AT, BLOCKS * BLOCK, false);
         }
-        let _ = block;
+    }
+
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    fn drop_pages(&self, at: usize, len: usize, for_all: bool) {
+        #[cfg(target_os = "linux")]
+        {
+            use memmap2::UncheckedAdvice::{DontNeed, Remove};
+            // SAFETY: either nothing refers to the bytes, or they stay in the file.
+            unsafe {
+                self.map.unchecked_advise_range(
+                    if for_all && self.is_file { Remove } else { DontNeed },
+                    at,
+                    len,
+                )
+            }
+            .ok();
+        }
     }
 
     /// The ring from `member` to the owner. `writer` is that member's segment.

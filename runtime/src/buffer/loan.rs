@@ -97,4 +97,8 @@ impl<B: BufferMut> BufferMut for Loan<B> {
     fn resize(&mut self, bytes: usize) -> Result<(), Fault> {
         self.get_mut().resize(bytes)
     }
+
+    fn adopt(&mut self, parcel: &mut dyn std::any::Any) -> bool {
+        self.get_mut().adopt(parcel)
+    }
 }

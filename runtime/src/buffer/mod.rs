@@ -150,6 +150,10 @@ macro_rules! buffer_references {
             fn resize(&mut self, bytes: usize) -> ::core::result::Result<(), $crate::Fault> {
                 <$name as $crate::buffer::BufferMut>::resize(self, bytes)
             }
+
+            fn adopt(&mut self, parcel: &mut dyn ::core::any::Any) -> bool {
+                <$name as $crate::buffer::BufferMut>::adopt(self, parcel)
+            }
         }
     };
     (@read [$($generics:tt)*] $reference:ty, $name:ty, $access:ident [$($bounds:tt)*]) => {

@@ -6,17 +6,23 @@ mod threads;
 mod turns;
 mod wait;
 
-use std::{future::poll_fn, sync::Arc, time::Instant};
+use std::{
+    future::poll_fn,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 pub(crate) use guard::{Access, Guard};
 use parking_lot::Mutex;
-use rankwise_net::{Node, io::Processors};
+use rankwise_net::Node;
 pub(crate) use threads::Threads;
 use tokio::sync::Notify;
 use turns::{Manner, Turns};
 pub(crate) use wait::{Attempt, Waiter, is_giving_way, without_spinning};
 
 use crate::{Error, actor::Actor, comm::Workspace};
+
+const IDLE: Duration = Duration::from_millis(900);
 
 /// One rank, as all of its operations share it.
 pub(crate) struct Rank {
@@ -40,22 +46,37 @@ pub(crate) struct State {
     #[expect(clippy::vec_box, reason = "a call takes one with it, and futures should be small")]
     pub workspaces: Vec<Box<Workspace>>,
     turns: Turns,
+    idle: Idle,
+}
+
+struct Idle {
+    /// What the actor's clock showed at the last check.
+    tick: u64,
+    is_trimmed: bool,
+    check_at: Instant,
 }
 
 impl Rank {
-    /// Makes the rank and starts its home task. It shares these processors with this many ranks.
+    /// Makes the rank and starts its home task. There are `load` ranks for each of its processors.
     pub fn start(
         me: usize,
         actor: Actor,
         node: Node,
         threads: Arc<Threads>,
-        (ranks, processors): (usize, Processors),
+        (load, is_rationed): (f64, bool),
     ) -> Arc<Self> {
         let (turns, is_emulated) =
-            (Turns::new(Manner::new(ranks, processors), node.peers.has_remote()), node.is_emulated());
-        let crowding = (ranks as f64 / processors.usable as f64 - 1.0).max(0.0);
-        let state =
-            Mutex::new(State { actor, node, running: 0, unreported: None, workspaces: Vec::new(), turns });
+            (Turns::new(Manner::new(load, is_rationed), node.peers.has_remote()), node.is_emulated());
+        let crowding = (load - 1.0).max(0.0);
+        let state = Mutex::new(State {
+            actor,
+            node,
+            running: 0,
+            unreported: None,
+            workspaces: Vec::new(),
+            turns,
+            idle: Idle { tick: 0, is_trimmed: true, check_at: Instant::now() },
+        });
         let rank = Arc::new(Self { me, is_emulated, crowding, threads, state, bell: Notify::new() });
         rank.threads.spawn_home(home::serve(rank.clone()));
         rank
@@ -92,7 +113,20 @@ impl Rank {
 impl State {
     /// Reads, reacts and sends, a bounded amount of each. Says whether anything happened.
     fn step(&mut self, now: Instant) -> bool {
+        self.trim_if_idle(now);
         self.node.receive(now) | self.send(now)
+    }
+
+    /// Frees what is kept for the next operation, if there has been none for a while.
+    fn trim_if_idle(&mut self, now: Instant) {
+        if now >= self.idle.check_at {
+            let tick = self.actor.tick();
+            self.idle = Idle { is_trimmed: tick == self.idle.tick + 1, tick, check_at: now + IDLE };
+            if self.idle.is_trimmed {
+                self.workspaces.clear();
+                self.node.trim();
+            }
+        }
     }
 
     /// Takes in what has arrived, for a caller that does not wait.
@@ -138,6 +172,7 @@ impl State {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        self.node.deadline().into_iter().chain(self.actor.deadline()).min()
+        let trim = (!self.idle.is_trimmed).then_some(self.idle.check_at);
+        self.node.deadline().into_iter().chain(self.actor.deadline()).chain(trim).min()
     }
 }

@@ -5,7 +5,6 @@
 
 use std::time::{Duration, Instant};
 
-use rankwise_net::io::Processors;
 use rustc_hash::FxHashSet;
 
 use crate::actor::{TaskKey, Tasks};
@@ -17,6 +16,12 @@ const LEASE: Duration = Duration::from_micros(500);
 const CROWDED_LEASE: Duration = Duration::from_millis(4);
 /// A spinner that has not been polled for this long loses its turn to another waiter.
 const NEGLECT: Duration = Duration::from_micros(100);
+/// A yield that takes this long gave the core to a thread that computes, from which a sleeper would take it back.
+const SLOW_YIELD: Duration = Duration::from_micros(1500);
+/// Each slow yield counts as this many quick ones. After three, waiters sleep instead for a while.
+const SLOW_WEIGHT: u32 = 64;
+/// That while doubles as long as yields stay slow.
+const SLEEPY_TIME: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(256)];
 const UNDRIVEN: u32 = 128;
 /// A peer farther than this is not worth spinning for.
 const NEAR: Duration = Duration::from_millis(1);
@@ -44,12 +49,11 @@ pub(super) enum Manner {
 }
 
 impl Manner {
-    /// For one of this many ranks on a machine.
-    pub fn new(ranks: usize, processors: Processors) -> Self {
-        match processors {
-            Processors { usable, .. } if ranks <= usable => Self::Spin,
-            Processors { is_rationed: true, .. } => Self::Sleep,
-            _ => Self::Yield,
+    pub fn new(load: f64, is_rationed: bool) -> Self {
+        match (load > 1.0, is_rationed) {
+            (false, _) => Self::Spin,
+            (true, false) => Self::Yield,
+            (true, true) => Self::Sleep,
         }
     }
 }
@@ -66,6 +70,9 @@ pub(super) struct Turns {
     driven_at: Option<Instant>,
     active_at: Option<Instant>,
     undriven: u32,
+    slow_yields: u32,
+    sleepy_until: Option<Instant>,
+    sleepy_time: Duration,
     /// Set while a neighbour is known not to read.
     pub is_stalled: bool,
     /// Waiters that would spin, or that yielded and may never be polled again.
@@ -84,6 +91,9 @@ impl Turns {
             driven_at: None,
             active_at: None,
             undriven: 0,
+            slow_yields: 0,
+            sleepy_until: None,
+            sleepy_time: SLEEPY_TIME[0],
             is_stalled: false,
             queued,
         }
@@ -104,7 +114,8 @@ impl Turns {
             self.queued.insert(task);
             return false;
         }
-        if !(self.manner != Manner::Sleep && nearest < NEAR && within(self.active_at, self.lease)) {
+        let sleeps = self.manner == Manner::Sleep || Some(now) < self.sleepy_until;
+        if sleeps || !(nearest < NEAR && within(self.active_at, self.lease)) {
             self.spinner.take_if(|spinner| *spinner == task);
             self.hand_over();
             return false;
@@ -112,6 +123,19 @@ impl Turns {
         self.queued.extend(self.spinner.replace(task).filter(|&before| before != task));
         self.driven_at = Some(now);
         true
+    }
+
+    /// Notes that a waiter offered its core at one time, and had it back at the other.
+    pub fn time_yield(&mut self, offered_at: Instant, now: Instant) {
+        let is_slow = now > offered_at + SLOW_YIELD;
+        self.slow_yields =
+            if is_slow { self.slow_yields + SLOW_WEIGHT } else { self.slow_yields.saturating_sub(1) };
+        if self.slow_yields > 2 * SLOW_WEIGHT {
+            (self.slow_yields, self.sleepy_until) = (2 * SLOW_WEIGHT, Some(now + self.sleepy_time));
+            self.sleepy_time = SLEEPY_TIME[1].min(2 * self.sleepy_time);
+        } else if self.slow_yields <= SLOW_WEIGHT {
+            self.sleepy_time = SLEEPY_TIME[0];
+        }
     }
 
     /// Counts an operation that has ended, and says whether it is time that one drove. Those that
@@ -178,5 +202,28 @@ impl Turns {
 
     pub fn stop(&mut self) {
         (self.home, self.ring) = (Home::Stopped, true);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ntest::timeout(60_000)]
+    fn waiters_sleep_within_a_quota_and_beside_threads_that_compute() {
+        let (task, now) = (Tasks::default().add(), Instant::now());
+        let spins = |turns: &mut Turns, now| {
+            turns.note_activity(now);
+            turns.claim(task, now, Duration::ZERO)
+        };
+        assert!(spins(&mut Turns::new(Manner::new(1.0, true), false), now));
+        assert!(!spins(&mut Turns::new(Manner::new(2.0, true), false), now));
+        let (mut crowded, later) = (Turns::new(Manner::new(4.0, false), false), now + 2 * SLOW_YIELD);
+        for _ in 0..3 {
+            assert!(spins(&mut crowded, later));
+            crowded.time_yield(now, later);
+        }
+        assert!(!spins(&mut crowded, later) && spins(&mut crowded, later + SLEEPY_TIME[0]));
     }
 }

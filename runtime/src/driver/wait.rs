@@ -52,11 +52,13 @@ pub(crate) enum Attempt<T> {
 pub(crate) struct Waiter {
     pub task: TaskKey,
     polled: bool,
+    /// Whether it has moved a part of something long.
+    streams: bool,
 }
 
 impl Waiter {
     pub fn new(task: TaskKey) -> Self {
-        Self { task, polled: false }
+        Self { task, polled: false, streams: false }
     }
 
     #[inline]
@@ -90,8 +92,14 @@ impl Waiter {
         mut attempt: impl FnMut(&mut Access<'a>) -> Attempt<T>,
     ) -> Poll<T> {
         let is_first = !std::mem::replace(&mut self.polled, true);
-        let mut wait =
-            Wait { task: self.task, is_first, has_waker: !is_first, is_asleep: false, clock: None };
+        let mut wait = Wait {
+            task: self.task,
+            streams: &mut self.streams,
+            is_first,
+            has_waker: !is_first,
+            is_asleep: false,
+            clock: None,
+        };
         // Its own steps must not wake it.
         wait.clear_waker(access);
         loop {
@@ -112,8 +120,9 @@ impl Waiter {
 }
 
 /// One poll of an operation.
-struct Wait {
+struct Wait<'w> {
     task: TaskKey,
+    streams: &'w mut bool,
     is_first: bool,
     has_waker: bool,
     is_asleep: bool,
@@ -128,7 +137,7 @@ struct Clock {
     yields: u32,
 }
 
-impl Wait {
+impl Wait<'_> {
     #[inline]
     fn clear_waker(&mut self, access: &mut Access<'_>) {
         if std::mem::take(&mut self.has_waker) {
@@ -141,26 +150,34 @@ impl Wait {
     fn goes_on(&mut self, access: &mut Access<'_>, cx: &mut Context<'_>, stuck: bool) -> bool {
         let (state, now) = (access.state(), Instant::now());
         if stuck && self.is_asleep {
-            state.drive(now, false, stuck);
+            state.drive(now, false, false);
             return false;
         }
-        let spins =
-            MAY_SPIN.get() && state.claim(self.task, now, self.clock.is_none() && self.is_first || !stuck);
+        let is_active = self.clock.is_none() && self.is_first || !stuck;
         let clock = self.clock.get_or_insert(Clock { began: now, moved_at: now, read_at: None, yields: 0 });
-        let reads = spins && (stuck || clock.read_at.is_none_or(|read_at| now > read_at + READ_EVERY));
+        *self.streams |= !stuck;
+        // Even in the background: a neighbour's next block comes sooner than a thread is woken.
+        let (is_awaited, is_near) = (MAY_SPIN.get(), state.node.peers.has_neighbors());
+        let spins = (is_awaited || (is_near && *self.streams)) && state.claim(self.task, now, is_active);
+        let reads = if stuck {
+            spins || is_near
+        } else {
+            spins && clock.read_at.is_none_or(|read_at| now > read_at + READ_EVERY)
+        };
         clock.read_at = if reads { Some(now) } else { clock.read_at };
-        let moved = state.drive(now, reads, stuck) | !stuck;
+        let moved = state.drive(now, reads, stuck && spins) | !stuck;
         if moved {
             (clock.moved_at, clock.yields) = (now, 0);
         }
-        let yields = state.turns.manner == Manner::Yield;
-        let idles = !moved
-            && match self.is_first && !state.actor.tasks.is_alone() {
-                true => yields || now > clock.moved_at + FIRST_SLICE,
-                false if yields => clock.yields >= IDLE_YIELDS,
-                false => now > clock.moved_at + IDLE_SLICE,
-            };
-        let gives_way = idles || (now != clock.began && now > clock.began + BUSY_SLICE);
+        let yields = state.turns.manner == Manner::Yield || !is_awaited;
+        let idles = match self.is_first && !state.actor.tasks.is_alone() {
+            true => yields || now > clock.moved_at + FIRST_SLICE,
+            false if yields => clock.yields >= IDLE_YIELDS,
+            false => now > clock.moved_at + IDLE_SLICE,
+        };
+        // The first poll of a started operation takes its caller's time.
+        let gives_way =
+            (if is_awaited { idles && !moved } else { self.is_first }) || now > clock.began + BUSY_SLICE;
         let offers_core = yields && spins && !moved && !gives_way;
         clock.yields += u32::from(offers_core);
         // News may come between an attempt and here, so one more follows once the waker is set.
@@ -174,8 +191,7 @@ impl Wait {
             access.release();
         }
         if offers_core {
-            std::thread::yield_now();
-            access.state().drive(Instant::now(), true, stuck);
+            offer_core(access, now);
         }
         true
     }
@@ -219,17 +235,27 @@ impl Wait {
             if !spins || state.turns.is_stalled || state.node.peers.backlog() == 0 {
                 break;
             }
-            state.turns.is_stalled = if yields { round >= IDLE_YIELDS } else { now > limit };
+            state.turns.is_stalled =
+                if yields { round >= IDLE_YIELDS || now > limit + state.turns.lease } else { now > limit };
             access.release();
             if yields {
-                std::thread::yield_now()
+                now = offer_core(access, now);
             } else {
-                (0..16).for_each(|_| std::hint::spin_loop())
+                (0..16).for_each(|_| std::hint::spin_loop());
+                now = Instant::now();
+                access.state().drive(now, true, false);
             }
-            now = Instant::now();
-            access.state().drive(now, true, false);
         }
     }
+}
+
+/// Lets other threads run, takes in what they have sent, and gives the time.
+fn offer_core(access: &mut Access<'_>, offered_at: Instant) -> Instant {
+    std::thread::yield_now();
+    let (now, state) = (Instant::now(), access.state());
+    state.turns.time_yield(offered_at, now);
+    state.drive(now, true, false);
+    now
 }
 
 impl State {
@@ -240,14 +266,14 @@ impl State {
         self.turns.claim(task, now, self.node.peers.nearest())
     }
 
-    /// Sends what is queued, and takes in news if it `reads`. Says whether anything happened.
+    /// Sends what is queued, and takes in news if it `reads`, after a moment's wait if it `lingers`. Says whether anything happened.
     #[inline]
-    fn drive(&mut self, now: Instant, reads: bool, stuck: bool) -> bool {
+    fn drive(&mut self, now: Instant, reads: bool, lingers: bool) -> bool {
         let sent = !self.is_settled() && self.flush(now);
         if !reads {
             return sent;
         }
-        if stuck && !sent && self.turns.manner == Manner::Spin {
+        if lingers && !sent && self.turns.manner == Manner::Spin {
             self.node.await_record();
         }
         let received = self.node.poll(now);

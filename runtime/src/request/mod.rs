@@ -130,9 +130,10 @@ impl<W: Work> fmt::Debug for Operation<W> {
 pub struct Request<'a, T>(Arc<dyn started::Outcome<T> + 'a>);
 
 impl<T> Request<'_, T> {
-    /// Whether the operation has ended, so that awaiting it takes no time.
+    /// Whether the operation has ended, so that awaiting it takes no time. If not, and the machine has
+    /// more ranks than cores, it first helps the operation on and offers its core to the others.
     pub fn test(&self) -> bool {
-        self.0.has_ended()
+        self.0.test()
     }
 
     /// Blocks this thread until the operation ends.
@@ -166,7 +167,7 @@ impl<T> Drop for Request<'_, T> {
 
 impl<T> fmt::Debug for Request<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Request").field("ended", &self.test()).finish()
+        f.debug_struct("Request").field("ended", &self.0.has_ended()).finish()
     }
 }
 

@@ -19,6 +19,7 @@ use crate::{
 pub(super) trait Outcome<T>: Send + Sync {
     fn poll(&self, cx: &mut Context<'_>) -> Poll<Result<T>>;
     fn has_ended(&self) -> bool;
+    fn test(&self) -> bool;
     /// Nobody will take the outcome. With `cancel`, that ends even a receive in a scope.
     fn abandon(&self, cancel: bool);
 }
@@ -227,6 +228,18 @@ impl<W: Work> Outcome<W::Output> for Started<W> {
 
     fn has_ended(&self) -> bool {
         self.alarm.flags.lock().ended
+    }
+
+    fn test(&self) -> bool {
+        if self.rank.crowding > 0.0 && !self.has_ended() {
+            // The library's threads would get no more of a core than each thread that tests.
+            if let Some(mut stage) = self.stage.try_lock().filter(|_| !self.alarm.runs_user_code) {
+                self.rank.lock().step_now();
+                without_spinning(|| self.advance(&mut stage));
+            }
+            std::thread::yield_now();
+        }
+        self.has_ended()
     }
 
     fn abandon(&self, cancel: bool) {

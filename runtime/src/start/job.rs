@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use rankwise_collectives::Forced;
 use rankwise_net::{
     Identity, Member, Memory, Node, Peers, Roster, Ticket,
-    io::{Processors, Reach, Socket},
+    io::{Reach, Socket},
     variables,
 };
 
@@ -49,16 +49,17 @@ pub(super) async fn form(settings: &Settings, ranks: usize) -> Result<Vec<Seat>>
         Some((ticket, rank)) => join(settings, ticket, rank, identity).await?,
         None => assemble(settings, ranks, identity)?,
     };
-    let processors = Processors::get();
+    let processors = &roster.members[sockets[0].0].processors;
     let threads = Arc::new(Threads::new(sockets.len(), processors.usable).map_err(Error::start)?);
     let ranks = roster.members.len();
     let seat = |(me, socket): (usize, Socket)| {
         let neighbours = roster.members.iter().filter(|member| member.machine == roster.members[me].machine);
+        let load = processors.load(neighbours.map(|member| &member.processors));
         let peers =
             Peers::new(me, roster.clone(), &identity, memory.clone(), settings.peer_timeout, Instant::now())?;
         let (actor, node) =
             (Actor::new(me, ranks, settings.budget), Node::new(peers, me, socket, settings.link));
-        let rank = Rank::start(me, actor, node, threads.clone(), (neighbours.count(), processors));
+        let rank = Rank::start(me, actor, node, threads.clone(), (load, processors.is_rationed()));
         Ok(Seat {
             session: Arc::new(Session::new(rank, is_launched)),
             roster: roster.clone(),
@@ -77,8 +78,7 @@ struct Formed {
 }
 
 async fn join(settings: &Settings, ticket: Ticket, rank: usize, identity: Identity) -> Result<Formed> {
-    let memory = settings.shares_memory().then(Memory::for_process).transpose();
-    let memory = memory.inspect_err(|error| tracing::info!(%error, "no shared memory")).ok().flatten();
+    let memory = offer(settings, Memory::for_process);
     let socket = Socket::bind(ticket.reach()).map_err(Error::start)?;
     let member = placed(settings, Member::new(&identity, &socket)?.sharing(memory.as_ref()), rank);
     let (sender, joined) = tokio::sync::oneshot::channel();
@@ -96,13 +96,16 @@ fn assemble(settings: &Settings, ranks: usize, identity: Identity) -> Result<For
     }
     let sockets = (0..ranks).map(|rank| Ok((rank, Socket::bind(Reach::Host).map_err(Error::start)?)));
     let sockets = sockets.collect::<Result<Vec<_>>>()?;
-    let shares = settings.shares_memory() && ranks > 1;
-    let memory = shares.then(|| Memory::for_threads(ranks)).transpose().map_err(Error::start)?;
+    let memory = offer(settings, || Memory::for_threads(ranks));
     let member = |(rank, socket): &(usize, Socket)| {
         Ok(placed(settings, Member::new(&identity, socket)?.sharing(memory.as_ref()), *rank))
     };
     let roster = Arc::new(Roster::new(sockets.iter().map(member).collect::<Result<_>>()?)?);
     Ok(Formed { identity, roster, memory, sockets })
+}
+
+fn offer(settings: &Settings, make: impl FnOnce() -> std::io::Result<Memory>) -> Option<Memory> {
+    settings.shares_memory().then(make)?.inspect_err(|error| tracing::info!(%error, "no shared memory")).ok()
 }
 
 /// The member, on the host that the settings pretend.

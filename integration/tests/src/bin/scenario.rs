@@ -88,10 +88,11 @@ async fn flood(world: &Comm) -> Result<()> {
     Ok(())
 }
 
-/// Prints the kilobytes that the largest rank holds, once it has spoken with all others and is idle.
+/// Prints the kilobytes that the largest rank holds, once it has sent much to all others and is idle.
 async fn footprint(world: &mut Comm) -> Result<()> {
-    world.alltoallv(rankwise::Parts::new(vec![0u8; world.size()], vec![1; world.size()])).await?;
-    sleep(Duration::from_secs(1)).await;
+    world.alltoall(vec![1u8; world.size() << 18]).await?;
+    world.allreduce(vec![1u8; 8 << 20], Sum).await?;
+    sleep(Duration::from_secs(3)).await;
     world.reduce(0, kilobytes("VmRSS:"), rankwise::op::Max).await?.inspect(|most| println!("{most}"));
     Ok(())
 }
