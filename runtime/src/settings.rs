@@ -100,7 +100,7 @@ impl Settings {
         Self { budget: bytes, ..self }
     }
 
-    /// Sends every packet through an emulated link.
+    /// Sends every packet through an emulated link. Ranks then share no memory, unless the transport says so.
     ///
     /// The variable is `RANKWISE_LINK`, as in `40ms,200mbit,1%`.
     #[must_use]

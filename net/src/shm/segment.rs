@@ -31,12 +31,15 @@ const RINGS_AT: usize = BLOCKS_AT + BLOCKS * BLOCK;
 const RING_WORDS: usize = 2 * APART;
 const RING: usize = RING_WORDS + Ring::COUNT * LINE;
 
+/// A parcel, with its sender and its stream.
+type Addressed = (usize, u64, Box<dyn Parcel>);
+
 pub(super) struct Segment {
     map: MmapRaw,
     members: usize,
     is_file: bool,
-    /// For ranks in one process: the parcels that wait here, by sender and stream.
-    pub parcels: Mutex<Vec<(usize, u64, Box<dyn Parcel>)>>,
+    /// For ranks in one process: the parcels that wait here.
+    pub parcels: Mutex<Vec<Addressed>>,
 }
 
 impl Segment {

@@ -16,8 +16,9 @@ const SITE: Duration = Duration::from_millis(2);
 const SHORT: Duration = Duration::from_millis(30);
 /// Each flight may be eight times the last, so this many reach any rate.
 const MOST_FLIGHTS: usize = 5;
-/// Rates that differ by more call for measuring the other way round too, to see whose link is slow.
-const UNEVEN: f64 = 1.5;
+/// Rates that differ by more call for measuring the other way round too. That shows whose link is slow,
+/// or that a reading was low, which would hold every exchange back.
+const UNEVEN: f64 = 1.15;
 const FLIGHT: u32 = 0;
 const LANDED: u32 = 1;
 

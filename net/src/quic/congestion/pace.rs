@@ -289,7 +289,8 @@ impl Pace {
         }
         let follows_cut =
             report.lost_sent.is_some_and(|sent| sent < self.cut_at + 2 * self.base) && !self.starting;
-        if !follows_cut && !(self.starting && report.lost as f64 > self.least_window) {
+        let overshot = self.starting && report.lost as f64 > self.least_window;
+        if !(follows_cut || overshot) {
             self.loss.record(report.packets.into(), (report.lost as f64 * 4.0 / self.least_window).ceil());
         }
         // What left before the last cut says nothing about the rate since.
