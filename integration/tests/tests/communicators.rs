@@ -265,7 +265,7 @@ fn communicators_of_the_same_ranks_share_no_message() {
         let nested = comms[0].duplicate()?;
         comms.extend([nested, comms[0].channel("a")?, world]);
         for (index, comm) in comms.iter().enumerate() {
-            comm.send((comm.rank() + 1) % 4, 0, index).await?;
+            comm.send((comm.rank() + 1) % comm.size(), 0, index).await?;
         }
         for (index, comm) in comms.iter().enumerate().rev() {
             assert_eq!(comm.recv::<usize>(Any, Any).await?.0, index);

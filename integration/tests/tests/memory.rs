@@ -75,7 +75,8 @@ fn u4_communicators_have_no_limit_and_leave_nothing_behind() {
 fn neither_layouts_nor_persistent_starts_allocate_a_buffer() {
     const LEN: usize = 1 << 20;
     let _turn = TURN.lock();
-    job(3, async |mut world| {
+    // On one host, since a host's first rank would keep a sum for the others.
+    job_with(rankwise::Settings::default(), 3, async |mut world| {
         let every_other = rankwise::Layout::of::<u64>().strided(LEN, 1, 2)?;
         let mut plan = world.persistent(Laid::new(vec![1u64; 2 * LEN], &every_other), |comm, data| {
             comm.allreduce(data, Sum)

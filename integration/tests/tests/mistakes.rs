@@ -75,6 +75,10 @@ fn ranks_that_disagree_all_learn_both_calls() {
     ];
     for (case, parts) in cases.into_iter().enumerate() {
         job(4, async move |mut world| {
+            // Only ranks that send each other something are caught, and across hosts not all would.
+            if world.network()[0].host != world.network()[3].host {
+                world.force(rankwise::Kind::Allreduce, "direct")?;
+            }
             let outcome = match case {
                 _ if world.rank() != 3 => world.allreduce([0f32; 4], Sum).await.map(drop),
                 0 => world.broadcast(0, [0f32; 4]).await.map(drop),

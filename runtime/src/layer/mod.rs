@@ -112,6 +112,11 @@ pub(crate) async fn run(engine: Engine, arguments: rankwise_collectives::Call<'_
         // A layer that stands in for the collective must hear if another rank's fails.
         poll_fn(|cx| match layers.as_mut().poll(cx) {
             Poll::Pending => watcher.poll_failure(cx).map(Err),
+            // If the call itself has failed, a layer's error is only an effect of that.
+            Poll::Ready(Err(effect)) => match watcher.poll_failure(cx) {
+                Poll::Ready(cause) => Poll::Ready(Err(cause)),
+                Poll::Pending => Poll::Ready(Ok(Err(effect))),
+            },
             ready => ready.map(Ok),
         })
         .await

@@ -118,9 +118,16 @@ impl<T: Send, F: Future<Output = Result<T>> + Send> Work for Composite<T, F> {
 
     fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
         let Some(body) = &mut self.body else { return Poll::Ready(()) };
-        let outcome = match self.engine.watcher().poll_failure(cx) {
-            Poll::Pending => task::ready!(body.as_mut().poll(cx)),
-            Poll::Ready(cause) => Err(self.engine.context.error(self.name, cause)),
+        let watcher = self.engine.watcher();
+        let failure =
+            |cx: &mut _| watcher.poll_failure(cx).map(|cause| self.engine.context.error(self.name, cause));
+        let outcome = match failure(cx) {
+            // If the call itself has failed meanwhile, the body's error is only an effect of that.
+            Poll::Pending => task::ready!(body.as_mut().poll(cx)).map_err(|effect| match failure(cx) {
+                Poll::Ready(error) => error,
+                Poll::Pending => effect,
+            }),
+            Poll::Ready(error) => Err(error),
         };
         self.engine.close(Some(outcome.as_ref().map(|_| ()).map_err(crate::Error::cause)));
         if let Err(error) = &outcome {
