@@ -194,7 +194,13 @@ impl Map {
         }
     }
 
-    /// The same, where a slow rank moves only `spared` bytes.
+    /// The time for one rank to take `inward` bytes from each other, and then send each `outward`.
+    pub(crate) fn time_of_star(&self, ranks: f64, inward: f64, outward: f64) -> f64 {
+        let others = ranks - 1.0;
+        self.time_of_tree(self.time(2.0, 2.0 * others, others * inward.max(outward)), 2.0, inward + outward)
+    }
+
+    /// [`time`](Self::time), where a slow rank moves only `spared` bytes.
     pub(crate) fn time_sparing(&self, hops: f64, messages: f64, bytes: f64, spared: f64) -> f64 {
         self.time(hops, messages, self.sparing(bytes, spared))
     }

@@ -54,7 +54,7 @@ pub struct Network {
     uplink: Uplink,
     links: Vec<Link>,
     pub(crate) pool: Pool,
-    /// Network that are wanted, and not yet looked for.
+    /// Peers that are wanted, and not yet looked for.
     unsought: Vec<usize>,
     unreachable: Vec<(usize, String)>,
     with_news: Vec<usize>,

@@ -50,6 +50,7 @@ pub(crate) const NAMES: &[&str] = &[
     "sites",
     "site_slices",
     "relayed",
+    "star",
 ];
 
 impl Algorithm {

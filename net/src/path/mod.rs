@@ -29,7 +29,8 @@ const SIZES: [u16; 4] = [8952, 1472, 1452, LEAST_MTU];
 const LOOPBACK_SIZES: [u16; 2] = [16000, 1472];
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(1);
-const SEARCH_TIME: Duration = Duration::from_secs(20);
+/// How long a peer has for its first sign of life.
+pub(crate) const SEARCH_TIME: Duration = Duration::from_secs(20);
 /// A full datagram is answered this quickly only on a fast local network.
 const NEAR: Duration = Duration::from_millis(1);
 /// How long a path that may be near is asked again.

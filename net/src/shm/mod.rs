@@ -11,13 +11,7 @@ mod segment;
 
 use std::{
     io,
-    sync::{
-        Arc,
-        atomic::{
-            Ordering::{Relaxed, SeqCst},
-            fence,
-        },
-    },
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -26,17 +20,15 @@ pub use memory::Memory;
 use outlet::{Outlet, Window};
 pub(crate) use record::FRAME_PAYLOAD;
 use record::Inlet;
-use ring::{Lines, Reader};
+use ring::{Lines, Reader, Word};
 use segment::Segment;
 
-use crate::{Ending, Event, Member, Parcel, Piece, Roster, io::memory::Handle};
+use crate::{Ending, Event, Member, Parcel, Piece, Roster, io::memory::Handle, path::SEARCH_TIME};
 
 /// What one report takes from a ring.
 const RECORDS_PER_CALL: usize = 8;
 /// How often a rank shows that it is alive, and looks at its neighbours.
 const PULSE: Duration = Duration::from_millis(250);
-/// A neighbour has this long for its first pulse.
-const START_TIME: Duration = Duration::from_secs(20);
 
 struct Open {
     ends: Arc<Ends>,
@@ -229,8 +221,8 @@ impl Neighbors {
 
     /// Says whether the neighbours are to ring. Once they are, a [`look`](Self::look) must follow.
     pub fn set_sleeping(&self, sleeps: bool) {
-        self.own.sleeps().store(sleeps.into(), Relaxed);
-        fence(SeqCst);
+        let ring = self.own.ring(self.me, &self.own);
+        if sleeps { ring.announce(Word::ReaderSleeps) } else { ring.store(Word::ReaderSleeps, 0, Relaxed) }
     }
 
     pub fn report(&mut self, now: Instant, handle: &mut impl FnMut(usize, Event<'_>)) {
@@ -378,7 +370,7 @@ impl Neighbors {
             let pulse = link.ends.theirs.pulse().load(Relaxed);
             let silence = if pulse == link.pulse.0 { link.pulse.1 + period } else { Duration::ZERO };
             let limit =
-                self.timeout.map(|timeout| if pulse == 0 { timeout.max(START_TIME) } else { timeout });
+                self.timeout.map(|timeout| if pulse == 0 { timeout.max(SEARCH_TIME) } else { timeout });
             link.pulse = (pulse, silence);
             if !silence.is_zero() && !self.memory.is_for_threads() && handle.is_gone() {
                 self.news.push((place, Some(gone())));

@@ -4,5 +4,6 @@ pub(super) mod doubling;
 pub(super) mod site_slices;
 pub(super) mod sites;
 pub(super) mod slices;
+pub(super) mod star;
 
-super::listed!(direct, doubling, binomial, slices, sites, site_slices);
+super::listed!(direct, doubling, binomial, slices, sites, site_slices, star);

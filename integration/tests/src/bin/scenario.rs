@@ -90,10 +90,13 @@ async fn flood(world: &Comm) -> Result<()> {
 
 /// Prints the kilobytes that the largest rank holds, once it has sent much to all others and is idle.
 async fn footprint(world: &mut Comm) -> Result<()> {
-    world.alltoall(vec![1u8; world.size() << 18]).await?;
-    world.allreduce(vec![1u8; 8 << 20], Sum).await?;
+    // The buffers stay and are left out, as the allocator might keep them if they were freed.
+    let (mut parts, mut sum) = (vec![1u8; world.size() << 18], vec![1u8; 8 << 20]);
+    world.alltoall(&mut parts[..]).await?;
+    world.allreduce(&mut sum[..], Sum).await?;
     sleep(Duration::from_secs(3)).await;
-    world.reduce(0, kilobytes("VmRSS:"), rankwise::op::Max).await?.inspect(|most| println!("{most}"));
+    let held = kilobytes("VmRSS:") - (parts.len() + sum.len()) as u64 / 1024;
+    world.reduce(0, held, rankwise::op::Max).await?.inspect(|most| println!("{most}"));
     Ok(())
 }
 
