@@ -3,6 +3,9 @@
 /// A rank whose link has less than this share of the usual bandwidth is spared all work that it can be.
 const SLOW: f64 = 0.6;
 
+/// One rank holds a star's messages to or from all others, so it serves none that are longer.
+const LONGEST_IN_STAR: f64 = (1 << 20) as f64;
+
 /// The bytes that a message adds to its data on the wire.
 pub(crate) const HEADERS: f64 = 100.0;
 
@@ -37,6 +40,8 @@ pub struct Location {
     pub latency: f64,
     /// How many more ranks than cores its machine has, for each core.
     pub crowding: f64,
+    /// How many of its paths led through a relay at the start. The link's figures include them.
+    pub relayed: usize,
 }
 
 /// The network between some ranks. All of them hold the same map.
@@ -132,7 +137,7 @@ impl Map {
             sites
                 .into_iter()
                 .enumerate()
-                .map(|(host, site)| Location { host, site, bandwidth, latency, crowding: 0.0 })
+                .map(|(host, site)| Location { host, site, bandwidth, latency, ..Location::default() })
                 .collect(),
         )
     }
@@ -197,6 +202,9 @@ impl Map {
     /// The time for one rank to take `inward` bytes from each other, and then send each `outward`.
     pub(crate) fn time_of_star(&self, ranks: f64, inward: f64, outward: f64) -> f64 {
         let others = ranks - 1.0;
+        if inward.max(outward) > LONGEST_IN_STAR {
+            return f64::INFINITY;
+        }
         self.time_of_tree(self.time(2.0, 2.0 * others, others * inward.max(outward)), 2.0, inward + outward)
     }
 

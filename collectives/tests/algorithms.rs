@@ -24,6 +24,7 @@ fn random_map(ranks: usize, rng: &mut Rng) -> Map {
             bandwidth: rates[site],
             latency: 0.02,
             crowding: 3.0,
+            relayed: 0,
         }
     };
     Map::new((0..ranks).map(location).collect())

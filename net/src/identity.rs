@@ -2,7 +2,7 @@
 
 use ring::{
     digest,
-    rand::{self, SystemRandom},
+    rand::{SecureRandom, SystemRandom},
 };
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -35,6 +35,8 @@ pub(crate) fn fingerprint(bytes: &[u8]) -> Fingerprint {
     digest::digest(&digest::SHA256, bytes).as_ref().try_into().expect("SHA-256 has 32 bytes")
 }
 
-pub(crate) fn random_secret() -> Result<[u8; 32], Error> {
-    Ok(rand::generate(&SystemRandom::new()).map_err(|_| Error::tls("the system has no randomness"))?.expose())
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
+    let mut bytes = [0; N];
+    SystemRandom::new().fill(&mut bytes).map_err(|_| Error::tls("the system has no randomness"))?;
+    Ok(bytes)
 }

@@ -17,9 +17,12 @@ mod path;
 mod peers;
 mod pool;
 mod quic;
+pub mod relay;
 mod rendezvous;
 mod roster;
+mod secret;
 mod shm;
+mod signed;
 mod ticket;
 mod tls;
 
@@ -27,14 +30,22 @@ pub use emulator::Link;
 pub use error::Error;
 pub use event::{Ending, Event, Parcel};
 pub use identity::Identity;
+pub use io::Ports;
 pub use network::Network;
 pub use node::Node;
+pub use path::{PathInfo, PathKind};
 pub use peers::{Content, MAX_FRAME, Peers, Piece};
 pub use quic::{Assumption, Estimate, PathState};
-pub use rendezvous::{Coordinator, join};
+#[cfg(unix)]
+pub use rendezvous::exchange_over_pmi;
+pub use rendezvous::{Admission, Coordinator, Hosting, Joined, Party, Place, join};
 pub use roster::{Member, Roster};
+pub use secret::Secret;
 pub use shm::Memory;
 pub use ticket::Ticket;
+
+/// Changes with anything that one process sends to another.
+const PROTOCOL: u8 = 1;
 
 /// The variables through which a launcher tells a process its place in a job.
 pub mod variables {
@@ -42,4 +53,16 @@ pub mod variables {
     pub const TICKET: &str = "RANKWISE_TICKET";
     /// The process's rank.
     pub const RANK: &str = "RANKWISE_RANK";
+    /// In place of a rank, the process's [`Party`](crate::Party).
+    pub const PARTY: &str = "RANKWISE_PARTY";
+    /// The [`Ports`](crate::Ports) that it may use.
+    pub const PORTS: &str = "RANKWISE_PORTS";
+    /// The file with a [`Secret`](crate::Secret), for launchers that give no ticket.
+    pub const SECRET_FILE: &str = "RANKWISE_SECRET_FILE";
+
+    /// That file, which is `.rankwise-secret` in the user's home unless the variable is set.
+    pub fn secret_file() -> std::path::PathBuf {
+        let set = std::env::var_os(SECRET_FILE).filter(|path| !path.is_empty());
+        set.map_or_else(|| std::env::home_dir().unwrap_or_default().join(".rankwise-secret"), Into::into)
+    }
 }

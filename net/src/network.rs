@@ -12,15 +12,18 @@ use quinn_proto::{DatagramEvent, Endpoint};
 
 use crate::{
     Ending, Error, Event, Identity, Roster,
-    identity::random_secret,
+    identity::random,
     io::{Batch, Route},
-    path::{Path, Paths, is_probe, repair, train::Siding},
+    path::{Path, PathInfo, PathKind, Paths, is_probe, repair, train::Siding},
     pool::{BLOCK, Pool},
     quic::{Assumption, Connection, Estimate, Outbox, PathState, Uplink, config},
+    relay::{self, Id},
     tls::{SERVER_NAME, Tls},
 };
 
 const FRAME_PAYLOAD: usize = 16 << 10;
+/// How often paths are checked for having gone silent.
+const CHECK_EVERY: Duration = Duration::from_millis(400);
 
 #[derive(Default)]
 struct Link {
@@ -61,6 +64,7 @@ pub struct Network {
     senders: VecDeque<usize>,
     /// No timer is due before this.
     next_timer: Option<Instant>,
+    next_check: Instant,
     nearest: Duration,
 }
 
@@ -78,7 +82,7 @@ impl Network {
             me,
             timeout,
             // Each connection is accepted with its own settings; these admit nobody.
-            endpoint: config::endpoint(tls.server(Some([0; 32])), random_secret()?),
+            endpoint: config::endpoint(tls.server(Some([0; 32])), random()?),
             tls,
             paths: Paths::new(me, roster.clone(), now),
             uplink: Uplink::new(now),
@@ -90,8 +94,29 @@ impl Network {
             with_news: Vec::new(),
             senders: VecDeque::new(),
             next_timer: None,
+            next_check: now,
             nearest: Duration::MAX,
         })
+    }
+
+    pub(crate) fn use_relay(&mut self, relay: relay::Client) {
+        self.paths.relay = Some(relay);
+    }
+
+    /// Tells the relay that this member needs it no more.
+    pub(crate) fn leave_relay(&mut self) {
+        self.paths.relay.iter_mut().for_each(relay::Client::leave);
+    }
+
+    /// The way to a connected peer.
+    pub fn path(&self, peer: usize) -> Option<PathInfo> {
+        let path = self.links[peer].connection.as_ref()?.path();
+        let kind = match path.is_relayed() {
+            true => PathKind::Relayed,
+            false if self.roster.members[peer].has_address(path.address) => PathKind::Direct,
+            false => PathKind::Punched,
+        };
+        Some(PathInfo { kind, mtu: Some(path.mtu.into()) })
     }
 
     /// Makes the link to a peer, if there is none.
@@ -197,6 +222,8 @@ impl Network {
         let link = &mut self.links[peer];
         (link.ended, link.outbox) = (true, Outbox::default());
         link.connection.iter_mut().for_each(|connection| connection.close(now));
+        self.unsought.retain(|&other| other != peer);
+        self.paths.forget(peer);
     }
 
     /// Whether [`report`](Self::report) has something to say without any new datagram.
@@ -231,6 +258,7 @@ impl Network {
             self.nearest = self.nearest.min(connection.round_trip());
             if *ended {
                 *outbox = Outbox::default();
+                self.paths.forget(peer);
             }
         }
     }
@@ -246,9 +274,16 @@ impl Network {
         if self.next_timer.is_none_or(|due| due > now) {
             return;
         }
-        self.next_timer = None;
+        let checks = now >= self.next_check;
+        if checks {
+            self.next_check = now + CHECK_EVERY;
+        }
+        self.next_timer = Some(self.next_check);
         for peer in 0..self.links.len() {
             let Some(connection) = &mut self.links[peer].connection else { continue };
+            if checks && connection.check_silence() {
+                self.paths.search_again(peer, true, now);
+            }
             match connection.deadline() {
                 Some(due) if due <= now => {
                     connection.tick(now);
@@ -260,16 +295,27 @@ impl Network {
     }
 
     /// Takes in datagrams that came one after the other, and lie `stride` apart.
-    pub fn receive(&mut self, now: Instant, Batch { route, stride }: Batch, mut datagrams: BytesMut) {
+    pub fn receive(&mut self, now: Instant, batch: Batch, datagrams: BytesMut) {
+        if !self.paths.relay.as_ref().is_some_and(|relay| relay.is_relay(batch.route.remote)) {
+            return self.receive_unwrapped(now, batch, datagrams);
+        }
+        for packet in datagrams.chunks(batch.stride) {
+            let data =
+                self.paths.relay.as_mut().and_then(|relay| relay.receive(now, batch.route.remote, packet));
+            if let Some((from, payload)) = data {
+                let batch = Batch { route: Route::to(from.address()), stride: payload.len() };
+                self.receive_unwrapped(now, batch, payload.into());
+            }
+        }
+    }
+
+    fn receive_unwrapped(&mut self, now: Instant, Batch { route, stride }: Batch, mut datagrams: BytesMut) {
         let mut peer = self.paths.peer_at(route.remote);
         while !datagrams.is_empty() {
             if is_probe(&datagrams) {
                 let probe = datagrams.split_to(stride.min(datagrams.len()));
-                // The lower number dials, so that a pair has one connection.
-                if let Some((peer, path)) =
-                    self.paths.handle(now, route, &probe).filter(|&(peer, _)| self.me < peer)
-                {
-                    self.dial(now, peer, &path);
+                if let Some((peer, path)) = self.paths.handle(now, route, &probe) {
+                    self.take_path(now, peer, &path);
                 }
                 peer = self.paths.peer_at(route.remote);
             } else if let Some(peer) = peer {
@@ -310,6 +356,17 @@ impl Network {
 
     /// Writes the next datagrams to the empty `buffer`.
     pub fn poll_transmit(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<Batch> {
+        if let Some(batch) = self.paths.relay.as_mut().and_then(|relay| relay.poll_transmit(now, buffer)) {
+            return Some(batch);
+        }
+        let batch = self.poll_unwrapped(now, buffer)?;
+        match (Id::at(batch.route.remote), &mut self.paths.relay) {
+            (Some(to), Some(relay)) => relay.wrap(to, batch.stride, buffer),
+            _ => Some(batch),
+        }
+    }
+
+    fn poll_unwrapped(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<Batch> {
         self.unsought.drain(..).for_each(|peer| self.paths.search(peer, now));
         self.paths.tick(now, |peer, cause| self.unreachable.push((peer, cause)));
         if let Some(route) = self.paths.poll_transmit(buffer) {
@@ -358,8 +415,17 @@ impl Network {
         batch
     }
 
+    fn take_path(&mut self, now: Instant, peer: usize, path: &Path) {
+        tracing::debug!(rank = self.me, peer, ?path, "found a path");
+        match &mut self.links[peer].connection {
+            Some(connection) => connection.migrate(now, path),
+            None => self.dial(now, peer, path),
+        }
+        self.stir(peer);
+    }
+
     fn dial(&mut self, now: Instant, peer: usize, path: &Path) {
-        let mut config = self.tls.client(self.roster.members[peer].fingerprint);
+        let mut config = self.tls.client(Some(self.roster.members[peer].fingerprint));
         let connection = Connection::new(now, path, self.timeout, |transport| {
             config.transport_config(transport);
             self.endpoint.connect(now, config, alias(peer), SERVER_NAME)
@@ -368,7 +434,6 @@ impl Network {
             Ok(connection) => self.links[peer].attach(connection),
             Err(error) => self.unreachable.push((peer, error.to_string())),
         }
-        self.stir(peer);
     }
 
     fn accept(&mut self, now: Instant, peer: usize, source: SocketAddr, incoming: quinn_proto::Incoming) {
@@ -383,7 +448,7 @@ impl Network {
         });
         // A first packet that was damaged on its way is sent again.
         if let Ok(connection) = accepted {
-            self.paths.end_search(peer);
+            self.paths.settle(peer, path, now);
             self.links[peer].attach(connection);
         }
     }

@@ -122,7 +122,7 @@ impl Node {
         if let Some(neighbors) = &mut self.peers.neighbors {
             neighbors.look_at_busy();
             while let Some(port) = neighbors.next_bell() {
-                let route = Route { remote: (Ipv4Addr::LOCALHOST, port).into(), local: None };
+                let route = Route::to((Ipv4Addr::LOCALHOST, port).into());
                 self.socket.send(Batch { route, stride: BELL.len() }, BELL);
             }
         }
@@ -158,16 +158,23 @@ impl Node {
         lanes.chain(self.unsent.map(|(_, since)| since + RETRY)).chain(peers).min()
     }
 
-    /// Sends all that is ready, without waiting for an emulated link.
-    pub fn flush(&mut self, now: Instant) {
+    /// Sends its last packets, without waiting for an emulated link.
+    pub fn finish(&mut self, now: Instant) {
         while self.transmit(now) {}
+        self.peers.network.leave_relay();
+        self.transmit(now);
         self.release(now + Duration::from_secs(3600));
+        self.socket.flush();
     }
 
     /// Frees the memory that is only kept for the next transfer.
     pub fn trim(&mut self) {
+        let pooled = self.socket.pool.blocks() + self.peers.network.pool.blocks();
         self.socket.pool = Default::default();
         self.peers.trim();
+        if pooled > 0 {
+            crate::io::memory::return_freed();
+        }
     }
 
     fn read_socket(&mut self, now: Instant) -> bool {
@@ -255,7 +262,7 @@ mod tests {
     }
 
     fn sockets() -> [Socket; 2] {
-        [(); 2].map(|()| Socket::bind(Reach::Host).unwrap())
+        [(); 2].map(|()| Socket::bind(Reach::Host, Default::default()).unwrap())
     }
 
     #[test]

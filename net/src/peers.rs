@@ -6,9 +6,10 @@ use std::{
 };
 
 use crate::{
-    Error, Event, Identity, Memory, Network, Parcel, Roster,
+    Error, Event, Identity, Memory, Network, Parcel, PathInfo, PathKind, Roster,
     local::Local,
     pool::BLOCK,
+    relay,
     shm::{self, Neighbors},
 };
 
@@ -86,6 +87,19 @@ impl Peers {
             Way::Memory(neighbors, place) => neighbors.connect(place),
             Way::Network(network) => network.connect(peer),
         }
+    }
+
+    /// Falls back on this relay for the members that cannot be reached otherwise.
+    pub fn use_relay(&mut self, relay: relay::Client) {
+        if self.has_remote() {
+            self.network.use_relay(relay);
+        }
+    }
+
+    /// The way to a peer, if it is a neighbour or is connected.
+    pub fn path(&self, peer: usize) -> Option<PathInfo> {
+        let shared = PathInfo { kind: PathKind::SharedMemory, mtu: None };
+        if self.is_neighbor(peer) { Some(shared) } else { self.network.path(peer) }
     }
 
     /// Whether a peer is reached through shared memory.

@@ -34,6 +34,11 @@ impl Pool {
         self.free.pop().unwrap_or_else(|| BytesMut::zeroed(BLOCK))
     }
 
+    /// The blocks that it keeps.
+    pub fn blocks(&self) -> usize {
+        self.lent.len() + self.free.len()
+    }
+
     /// The first `len` bytes of a block from [`take`](Self::take).
     pub fn lend(&mut self, mut block: BytesMut, len: usize) -> BytesMut {
         let used = block.split_to(len);

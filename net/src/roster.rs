@@ -1,19 +1,23 @@
 //! Who belongs to a job.
 
-use std::{fmt, net::SocketAddr};
+use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Identity, Memory,
-    identity::{Fingerprint, random_secret},
+    Error, Identity, Memory, Secret,
+    identity::{Fingerprint, random},
     io::{self, Socket},
+    relay::Id,
 };
 
 /// One peer: how to reach it and how to recognise it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
+    /// Those of its interfaces, and then those that a NAT may have for it.
     pub(crate) addresses: Vec<SocketAddr>,
+    interfaces: usize,
+    pub(crate) relay_id: Id,
     pub(crate) fingerprint: Fingerprint,
     /// Equal for peers that compete for the same processors.
     pub machine: u64,
@@ -27,8 +31,11 @@ pub struct Member {
 impl Member {
     /// Describes the peer that has this identity and listens on this socket.
     pub fn new(identity: &Identity, socket: &Socket) -> Result<Self, Error> {
+        let addresses = socket.addresses()?;
         Ok(Self {
-            addresses: socket.addresses()?,
+            interfaces: addresses.len(),
+            addresses,
+            relay_id: Id(random()?),
             fingerprint: identity.fingerprint(),
             machine: io::machine(),
             host: io::host(),
@@ -42,21 +49,26 @@ impl Member {
     pub fn sharing(self, memory: Option<&Memory>) -> Self {
         Self { memory: memory.map(Memory::handle), ..self }
     }
+
+    /// Whether one of its own interfaces has this address.
+    pub(crate) fn has_address(&self, address: SocketAddr) -> bool {
+        address.ip().is_loopback() || self.addresses.iter().take(self.interfaces).any(|own| *own == address)
+    }
 }
 
 /// A job's members. A peer's number is its place in the list.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Roster {
     /// Every member.
     pub members: Vec<Member>,
     /// Signs the probes that find paths, so that strangers get no answer.
-    pub(crate) probe_key: [u8; 32],
+    pub(crate) probe_key: Secret,
 }
 
 impl Roster {
     /// Makes a job of these members.
     pub fn new(members: Vec<Member>) -> Result<Self, Error> {
-        Ok(Self { members, probe_key: random_secret()? })
+        Ok(Self { members, probe_key: Secret::generate()? })
     }
 
     /// For each member, the first one on its host.
@@ -67,11 +79,5 @@ impl Roster {
             .enumerate()
             .map(|(peer, member)| *firsts.entry(member.host).or_insert(peer))
             .collect()
-    }
-}
-
-impl fmt::Debug for Roster {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(&self.members).finish()
     }
 }

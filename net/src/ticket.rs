@@ -1,43 +1,83 @@
 //! The text that admits a process to a job.
 
-use std::{fmt, net::SocketAddr, str::FromStr};
+use std::{net::SocketAddr, str::FromStr};
 
 use data_encoding::BASE32_DNSSEC;
 use serde::{Deserialize, Serialize};
-use zeroize::Zeroize;
 
 use crate::{
-    Error,
+    Error, Secret,
     identity::{Fingerprint, fingerprint},
     io::Reach,
+    relay::{Pass, Room},
 };
 
-const PREFIX: &str = "rankwise1";
 const CHECKSUM: usize = 4;
+/// Each is sent to, so a ticket must not be a way to make a joiner flood a network.
+const MOST_ADDRESSES: usize = 48;
 
-/// Where a job's coordinator is, how to recognise it, and the secret that it asks for.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// Where a job meets, how to recognise its coordinator, and the secret that it asks for.
+///
+/// It is read from the text that [`reveal`](Self::reveal) gives, with any spaces or line breaks.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ticket {
-    pub(crate) addresses: Vec<SocketAddr>,
-    pub(crate) coordinator: Fingerprint,
-    pub(crate) secret: [u8; 32],
+    /// Those of the job's relay, behind which the coordinator is.
+    addresses: Vec<SocketAddr>,
+    /// The job's room and its key, on a relay that is not the coordinator's own.
+    pub(crate) room: Option<(Room, Secret)>,
+    /// `None` if the secret was made beforehand.
+    pub(crate) coordinator: Option<Fingerprint>,
+    pub(crate) secret: Secret,
+    reach: Reach,
 }
 
 impl Ticket {
+    /// How every ticket's text starts.
+    #[doc(hidden)]
+    pub const PREFIX: &str = "rankwise1";
+
+    /// For a job whose processes all have this secret, and whose coordinator is at these addresses.
+    #[doc(hidden)]
+    pub fn new(mut addresses: Vec<SocketAddr>, secret: Secret, reach: Reach) -> Self {
+        addresses.truncate(MOST_ADDRESSES);
+        Self { addresses, room: None, coordinator: None, secret, reach }
+    }
+
     /// The ticket as one word. Whoever reads it can join the job.
     pub fn reveal(&self) -> String {
         let mut bytes = postcard::to_stdvec(self).expect("a ticket always encodes");
         bytes.extend_from_slice(&fingerprint(&bytes)[..CHECKSUM]);
-        format!("{PREFIX}{}", BASE32_DNSSEC.encode(&bytes))
+        format!("{}{}", Self::PREFIX, BASE32_DNSSEC.encode(&bytes))
+    }
+
+    /// Where joiners look for the job.
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+
+    /// Adds an address that leads to the job's host, such as a port that its router forwards.
+    pub fn add_address(&mut self, address: SocketAddr) {
+        if !self.addresses.contains(&address) {
+            self.addresses.insert(0, address);
+            self.addresses.truncate(MOST_ADDRESSES);
+        }
     }
 
     /// Whether the job's ranks must be reachable from other hosts.
+    #[doc(hidden)]
     pub fn reach(&self) -> Reach {
-        if self.addresses.iter().all(|address| address.ip().is_loopback()) {
-            Reach::Host
-        } else {
-            Reach::Network
-        }
+        self.reach
+    }
+
+    /// The token of the coordinator's own relay.
+    pub(crate) fn token(secret: &Secret) -> Secret {
+        secret.derive(b"relay")
+    }
+
+    pub(crate) fn pass(&self) -> Pass {
+        let own = || (Room::default(), Room::default().key(&Self::token(&self.secret)));
+        let (room, key) = self.room.clone().unwrap_or_else(own);
+        Pass { addresses: self.addresses.clone(), room, key }
     }
 }
 
@@ -45,27 +85,16 @@ impl FromStr for Ticket {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let text: String = text.split_whitespace().collect();
+        let text: String = text.trim_start_matches('\u{feff}').split_whitespace().collect();
         let encoded =
-            text.strip_prefix(PREFIX).ok_or(Error::Ticket("it does not start with \"rankwise1\""))?;
+            text.strip_prefix(Self::PREFIX).ok_or(Error::Ticket("it does not start with \"rankwise1\""))?;
         let altered = || Error::Ticket("some of it is missing or was changed");
         let bytes = BASE32_DNSSEC.decode(encoded.as_bytes()).map_err(|_| altered())?;
         let (body, checksum) = bytes.split_last_chunk::<CHECKSUM>().ok_or_else(altered)?;
         let ticket: Self = postcard::from_bytes(body).map_err(|_| altered())?;
-        let whole = fingerprint(body).starts_with(checksum) && !ticket.addresses.is_empty();
-        whole.then_some(ticket).ok_or_else(altered)
-    }
-}
-
-impl fmt::Debug for Ticket {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ticket").field("addresses", &self.addresses).finish_non_exhaustive()
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        self.secret.zeroize();
+        let is_whole =
+            fingerprint(body).starts_with(checksum) && (1..=MOST_ADDRESSES).contains(&ticket.addresses.len());
+        is_whole.then_some(ticket).ok_or_else(altered)
     }
 }
 
@@ -74,7 +103,7 @@ mod tests {
     use super::*;
 
     fn ticket() -> Ticket {
-        Ticket { addresses: vec!["[fd00::1]:7000".parse().unwrap()], coordinator: [1; 32], secret: [171; 32] }
+        Ticket::new(vec!["[fd00::1]:7000".parse().unwrap()], Secret::from_text(b""), Reach::Network)
     }
 
     #[test]
@@ -83,7 +112,7 @@ mod tests {
         let text = ticket().reveal();
         let pasted = format!("  {}\r\n{}\n", &text[..40], &text[40..]);
         assert_eq!(pasted.parse::<Ticket>().unwrap(), ticket());
-        assert!(!format!("{:?}", ticket()).contains("171"));
+        assert!(format!("{:?}", ticket()).contains("secret: Secret,"));
     }
 
     #[test]

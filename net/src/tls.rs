@@ -47,7 +47,8 @@ impl Tls {
         Ok(Self(Arc::new(key.map_err(Error::tls)?.into())))
     }
 
-    pub fn client(&self, server: Fingerprint) -> quinn_proto::ClientConfig {
+    /// Without a fingerprint any server will do, and must then prove itself in another way.
+    pub fn client(&self, server: Option<Fingerprint>) -> quinn_proto::ClientConfig {
         let mut config = rustls::ClientConfig::builder_with_provider(PROVIDER.clone())
             .with_protocol_versions(&[&rustls::version::TLS13])
             .expect("the provider has a TLS 1.3 suite")
@@ -66,7 +67,7 @@ impl Tls {
             .with_protocol_versions(&[&rustls::version::TLS13])
             .expect("the provider has a TLS 1.3 suite");
         let builder = match client {
-            Some(client) => builder.with_client_cert_verifier(Arc::new(Pinned(client))),
+            Some(client) => builder.with_client_cert_verifier(Arc::new(Pinned(Some(client)))),
             None => builder.with_no_client_auth(),
         };
         let mut config = builder.with_cert_resolver(self.0.clone());
@@ -79,11 +80,11 @@ impl Tls {
 }
 
 #[derive(Debug)]
-struct Pinned(Fingerprint);
+struct Pinned(Option<Fingerprint>);
 
 impl Pinned {
     fn check(&self, certificate: &CertificateDer<'_>) -> Result<(), rustls::Error> {
-        let known = fingerprint(certificate) == self.0;
+        let known = self.0.is_none_or(|pinned| fingerprint(certificate) == pinned);
         known.then_some(()).ok_or(CertificateError::UnknownIssuer.into())
     }
 }

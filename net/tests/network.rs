@@ -1,6 +1,7 @@
 //! Two [`Network`] joined by memory, on a virtual clock.
 
 use std::{
+    borrow::BorrowMut,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -28,7 +29,9 @@ const SECRET: &[u8] = b"a frame that only the roster may read";
 impl Pair {
     fn new() -> Self {
         let identities = [(); 2].map(|()| Identity::generate().unwrap());
-        let member = |identity| Member::new(identity, &Socket::bind(Reach::Host).unwrap()).unwrap();
+        let member = |identity| {
+            Member::new(identity, &Socket::bind(Reach::Host, Default::default()).unwrap()).unwrap()
+        };
         Self { roster: Arc::new(Roster::new(identities.iter().map(member).collect()).unwrap()), identities }
     }
 
@@ -38,7 +41,8 @@ impl Pair {
 }
 
 /// Has each side send a frame, and lets half a minute pass. `tamper` sees every batch on its way.
-fn converse(mut sides: [Network; 2], mut tamper: impl FnMut(&mut Vec<u8>)) -> [Log; 2] {
+fn converse(mut sides: [impl BorrowMut<Network>; 2], mut tamper: impl FnMut(&mut Vec<u8>)) -> [Log; 2] {
+    let mut sides = sides.each_mut().map(BorrowMut::borrow_mut);
     let (mut logs, start) = (<[Log; 2]>::default(), Instant::now());
     for (me, side) in sides.iter_mut().enumerate() {
         side.send_frame(1 - me, SECRET.len(), |frame| frame.copy_from_slice(SECRET));
@@ -115,5 +119,24 @@ fn damaged_datagrams_are_as_good_as_lost() {
         for log in converse([0, 1].map(|me| pair.peers(me, &pair.identities[me])), damage) {
             assert_eq!((log.frames, log.endings), (vec![SECRET.to_vec()], vec![]));
         }
+    }
+}
+
+#[test]
+#[ntest::timeout(60_000)]
+fn replayed_datagrams_from_other_addresses_get_no_answer() {
+    let (pair, mut seen) = (Pair::new(), Vec::new());
+    let [mut first, mut second] = [0, 1].map(|me| pair.peers(me, &pair.identities[me]));
+    converse([&mut first, &mut second], |batch| seen.push(batch.clone()));
+    let now = Instant::now() + Duration::from_secs(30);
+    for side in [&mut first, &mut second] {
+        for (port, datagram) in (100..).zip(seen.iter().cycle().take(5000)) {
+            let route = Route::to(([127, 0, 0, 1], port).into());
+            side.receive(now, Batch { route, stride: datagram.len() }, datagram[..].into());
+        }
+        while let Some(batch) = side.poll_transmit(now, &mut Vec::new()) {
+            assert!(batch.route.remote.port() <= 2, "{batch:?}");
+        }
+        side.report(now, |_, event| panic!("{event:?}"));
     }
 }

@@ -58,12 +58,12 @@ pub use rankwise_collectives::{
 /// # Ok(()) });
 /// ```
 pub use rankwise_derive::Element;
-pub use rankwise_net::Link;
+pub use rankwise_net::{Link, PathInfo, PathKind, Ports, Secret, Ticket};
 pub use request::{Operation, Request, Scope, Work, block_on, scope};
 pub use settings::{Settings, Transport};
-pub use start::{init, run};
+pub use start::{Lobby, host, init, join, run};
 
-/// What this crate's macros need.
+/// What this crate's macros and the `rankwise` command need.
 #[doc(hidden)]
 pub mod __private {
     pub use rankwise_collectives::{
@@ -71,6 +71,8 @@ pub mod __private {
         layout::{View, ViewMut},
         struct_element,
     };
+
+    pub use crate::{settings::parse_seconds, start::split_address};
 }
 
 /// Runs an example from the documentation on each of `ranks` ranks.

@@ -1,9 +1,9 @@
 //! What a user may tune.
 
-use std::{env, num::NonZero, str::FromStr, time::Duration};
+use std::{env, net::SocketAddr, num::NonZero, str::FromStr, time::Duration};
 
 use rankwise_collectives::{Fault, Forced, Kind};
-use rankwise_net::Link;
+use rankwise_net::{Link, Ports, Secret, variables};
 
 use crate::{Error, Result};
 
@@ -23,6 +23,10 @@ pub struct Settings {
     pub(crate) link: Option<Link>,
     pub(crate) transport: Transport,
     pub(crate) forced: Forced,
+    pub(crate) ports: Ports,
+    pub(crate) relay: Option<(Vec<SocketAddr>, Secret)>,
+    pub(crate) start_timeout: Duration,
+    pub(crate) is_diagnosing: bool,
 }
 
 /// How the ranks of one host reach each other.
@@ -61,6 +65,10 @@ impl Default for Settings {
             link: None,
             transport: Transport::Auto,
             forced: Forced::default(),
+            ports: Ports::default(),
+            relay: None,
+            start_timeout: Duration::from_secs(60),
+            is_diagnosing: false,
         }
     }
 }
@@ -79,6 +87,10 @@ impl Settings {
             link: variable("RANKWISE_LINK", str::parse)?,
             transport: variable("RANKWISE_TRANSPORT", str::parse)?.unwrap_or_default(),
             forced: variable("RANKWISE_ALGORITHMS", parse_algorithms)?.unwrap_or_default(),
+            ports: variable(variables::PORTS, str::parse)?.unwrap_or_default(),
+            start_timeout: variable("RANKWISE_START_TIMEOUT", parse_seconds)?
+                .unwrap_or(defaults.start_timeout),
+            ..defaults
         })
     }
 
@@ -114,6 +126,36 @@ impl Settings {
     #[must_use]
     pub fn transport(self, transport: Transport) -> Self {
         Self { transport, ..self }
+    }
+
+    /// Keeps every socket that listens within these ports, for a firewall's sake. Each rank takes one, and
+    /// the job's host one more.
+    ///
+    /// The variable is `RANKWISE_PORTS`, as in `7000-7004`.
+    #[must_use]
+    pub fn ports(self, ports: Ports) -> Self {
+        Self { ports, ..self }
+    }
+
+    /// Has [`host`](Self::host) meet the joiners at a `rankwise relay`, for a host that they cannot reach.
+    #[must_use]
+    pub fn relay(self, addresses: impl IntoIterator<Item = SocketAddr>, token: Secret) -> Self {
+        Self { relay: Some((addresses.into_iter().collect(), token)), ..self }
+    }
+
+    /// How long ranks that have a secret file in place of a ticket wait for each other. 60 s by default.
+    ///
+    /// The variable is `RANKWISE_START_TIMEOUT`, in seconds.
+    #[must_use]
+    pub fn start_timeout(self, start_timeout: Duration) -> Self {
+        Self { start_timeout, ..self }
+    }
+
+    /// For `rankwise doctor`: the job starts even if some ranks cannot reach each other, and has no map.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn diagnosing(self) -> Self {
+        Self { is_diagnosing: true, ..self }
     }
 
     pub(crate) fn shares_memory(&self) -> bool {
@@ -154,10 +196,14 @@ pub(crate) fn variable<T, E: std::fmt::Display>(
 }
 
 fn parse_timeout(text: &str) -> Result<Option<Duration>, String> {
+    (text != "off").then(|| parse_seconds(text).map_err(|error| error + " or \"off\"")).transpose()
+}
+
+/// Reads a positive number of seconds.
+pub fn parse_seconds(text: &str) -> Result<Duration, String> {
     match text.parse::<f64>() {
-        _ if text == "off" => Ok(None),
-        Ok(seconds @ 0.01..=1e9) => Ok(Some(Duration::from_secs_f64(seconds))),
-        _ => Err(format!("{text:?} is neither a positive number of seconds nor \"off\"")),
+        Ok(seconds @ 0.01..=1e9) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err(format!("{text:?} is not a positive number of seconds")),
     }
 }
 

@@ -1,16 +1,20 @@
 //! What the tests share: jobs in this process, and commands. Everything has a time limit.
 
+#[cfg(target_os = "linux")]
+pub mod lab;
+mod running;
+
 use std::{
     ffi::OsStr,
-    io::Read,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
     sync::{LazyLock, mpsc},
     thread,
     time::Duration,
 };
 
 use rankwise::{Comm, Result, Settings};
+pub use running::{Ended, Running, finish};
 
 const TIME_LIMIT: Duration = Duration::from_secs(180);
 
@@ -101,57 +105,37 @@ pub fn launcher<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> Comm
     command
 }
 
-/// How a command ended.
-#[derive(Debug)]
-pub struct Ended {
-    /// The exit status, or `None` after a signal.
-    pub status: Option<i32>,
-    /// Standard output.
-    pub output: String,
-    /// Standard error.
-    pub errors: String,
-}
-
-impl Ended {
-    /// The output of a command that must have succeeded.
-    #[track_caller]
-    pub fn success(self) -> String {
-        assert_eq!(self.status, Some(0), "{}{}", self.output, self.errors);
-        self.output
-    }
-}
-
-/// Runs a command to its end, or kills it at the time limit.
-pub fn finish(command: &mut Command) -> Ended {
-    struct KillOnDrop(std::process::Child);
-    impl Drop for KillOnDrop {
-        fn drop(&mut self) {
-            self.0.kill().ok();
-        }
-    }
-    fn text(mut pipe: impl Read + Send + 'static) -> thread::JoinHandle<String> {
-        thread::spawn(move || {
-            let mut bytes = Vec::new();
-            pipe.read_to_end(&mut bytes).unwrap();
-            String::from_utf8_lossy(&bytes).into_owned()
-        })
-    }
-    let mut child = KillOnDrop(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
-    let pipes = [text(child.0.stdout.take().unwrap()), text(child.0.stderr.take().unwrap())];
-    let [output, errors] = limited(|| pipes.map(|pipe| pipe.join().unwrap()));
-    Ended { status: child.0.wait().unwrap().code(), output, errors }
-}
-
 /// Checks that the `sort` example, started by `command`, gives the bytes of `LC_ALL=C sort`.
 #[track_caller]
 pub fn assert_sorts(mut command: Command, files: &[&[u8]]) {
+    assert_sorted_by(files, |arguments| drop(finish(command.args(arguments)).success()));
+}
+
+/// The same where `sort` runs that example with the given arguments.
+#[track_caller]
+pub fn assert_sorted_by(files: &[&[u8]], sort: impl FnOnce(&[PathBuf])) {
     let folder = tempfile::tempdir().unwrap();
     let paths: Vec<_> = (0..files.len()).map(|index| folder.path().join(format!("in {index}"))).collect();
     paths.iter().zip(files).for_each(|(path, text)| std::fs::write(path, text).unwrap());
     let [ours, theirs] = ["ours", "theirs"].map(|name| folder.path().join(name));
-    finish(command.args(&paths).arg("-o").arg(&ours)).success();
+    sort(&[&paths[..], &["-o".into(), ours.clone()]].concat());
     finish(Command::new("sort").env("LC_ALL", "C").args(&paths).arg("-o").arg(&theirs)).success();
     assert!(std::fs::read(ours).unwrap() == std::fs::read(theirs).unwrap(), "the results differ");
+}
+
+/// A text's lines, in order.
+pub fn sorted_lines(text: &str) -> Vec<&str> {
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    lines
+}
+
+/// Checks that this is what `scenario sum` prints as one job of this many ranks.
+#[track_caller]
+pub fn assert_sums(output: &str, ranks: usize) {
+    let expected: String =
+        (0..ranks).map(|rank| format!("{rank} of {ranks}: {}\n", ranks * (ranks - 1) / 2)).collect();
+    assert_eq!(sorted_lines(output), sorted_lines(&expected));
 }
 
 /// At least `len` bytes of text: the workspace's lock file and README, over and over.

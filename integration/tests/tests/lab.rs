@@ -1,58 +1,9 @@
 //! Jobs across the lab's hosts. They need root, so they run only with `--ignored`.
 #![cfg(target_os = "linux")]
 
-use std::{
-    os::unix::process::CommandExt,
-    process::Command,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{os::unix::process::CommandExt, process::Command};
 
-use rankwise_tests::{assert_holds, assert_sorts, finish, program, real_text, root};
-
-/// The lab's hosts, which exist until it is dropped. There is one lab at a time.
-struct Lab {
-    hosts: usize,
-    _turn: MutexGuard<'static, ()>,
-}
-
-fn lab(arguments: &[&str]) -> Command {
-    let mut command = Command::new(root().join("integration/lab/lab"));
-    command.args(arguments);
-    command
-}
-
-impl Lab {
-    fn up(network: &str, hosts: usize) -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        let up = Self { hosts, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) };
-        finish(&mut lab(&["up", network, &hosts.to_string()])).success();
-        up
-    }
-
-    /// `rankwise run` on host 0, with a rank on each host.
-    fn launcher(&self, shell: &str, rank_program: &str) -> Command {
-        let hosts: Vec<_> = (0..self.hosts).map(|host| format!("host{host}")).collect();
-        let mut command = lab(&["on", "0"]);
-        command.arg(program("rankwise")).args(["run", "--hosts", &hosts.join(","), "--rsh", shell]);
-        command.arg(program(rank_program));
-        command
-    }
-
-    fn run(&self, rank_program: &str) -> Command {
-        self.launcher(&format!("'{}' ssh", lab(&[]).get_program().display()), rank_program)
-    }
-
-    fn bytes_received(&self, host: usize) -> usize {
-        let counter = "/sys/class/net/eth0/statistics/rx_bytes";
-        finish(&mut lab(&["on", &host.to_string(), "cat", counter])).success().trim().parse().unwrap()
-    }
-}
-
-impl Drop for Lab {
-    fn drop(&mut self) {
-        lab(&["down"]).status().ok();
-    }
-}
+use rankwise_tests::{assert_holds, assert_sorts, finish, lab::Lab, program, real_text};
 
 #[test]
 #[ignore = "needs root"]
@@ -68,34 +19,10 @@ fn sort_is_right_on_every_network() {
 #[ignore = "needs root"]
 fn data_arrives_where_the_interfaces_offload_nothing() {
     let hosts = Lab::up("lan", 2);
-    for host in ["0", "1"] {
-        finish(&mut lab(&["on", host, "ethtool", "-K", "eth0", "tx", "off", "tx-udp-segmentation", "off"]))
-            .success();
+    for host in 0..2 {
+        hosts.sh(host, "ethtool -K eth0 tx off tx-udp-segmentation off");
     }
     assert_sorts(hosts.run("examples/sort"), &[&real_text(20 << 20)]);
-}
-
-#[test]
-#[ignore = "needs root"]
-fn a_job_starts_through_a_real_sshd() {
-    let (hosts, folder) = (Lab::up("wan", 3), tempfile::tempdir().unwrap());
-    let key = folder.path().join("key").display().to_string();
-    finish(Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", &key])).success();
-    std::fs::create_dir_all("/run/sshd").unwrap();
-    let server =
-        format!("-f /dev/null -h {key} -o AuthorizedKeysFile={key}.pub -o StrictModes=no -o PidFile=none");
-    for host in ["0", "1", "2"] {
-        // It detaches once it listens, and ends with its host.
-        finish(lab(&["on", host, "/usr/sbin/sshd"]).args(server.split(' '))).success();
-    }
-    let ssh = format!(
-        "ssh -F none -i {key} -o UserKnownHostsFile={key}.known -o StrictHostKeyChecking=no -o ConnectionAttempts=5"
-    );
-    assert_holds(
-        &finish(&mut hosts.launcher(&ssh, "examples/tour")).success(),
-        &["rank 2: 55", "each sum is 3"],
-    );
-    assert_sorts(hosts.launcher(&ssh, "examples/sort"), &[&real_text(1 << 20)]);
 }
 
 #[test]
@@ -116,10 +43,10 @@ fn the_map_has_the_sites_and_the_rate() {
 #[ignore = "needs root"]
 fn all_ranks_change_to_a_new_map_together_when_the_links_slow_down() {
     let hosts = Lab::up("wan", 3);
-    let mut job = hosts.run("scenario");
+    let (mut job, link) = (hosts.run("scenario"), hosts.processes("hub"));
     let slow_down = std::thread::spawn(|| {
         std::thread::sleep(std::time::Duration::from_secs(3));
-        finish(Command::new("sh").args(["-c", "kill -USR1 $(ip netns pids lab-hub)"])).success();
+        finish(Command::new("kill").arg("-USR1").args(link)).success();
     });
     finish(job.arg("slowdown")).success();
     slow_down.join().unwrap();
@@ -130,9 +57,7 @@ fn all_ranks_change_to_a_new_map_together_when_the_links_slow_down() {
 fn a_reduction_crosses_the_network_once_however_many_ranks_a_host_has() {
     const BYTES: usize = 4 << 20;
     let hosts = Lab::up("lan", 2);
-    let shell = format!("'{}' ssh", lab(&[]).get_program().display());
-    let mut job = lab(&["on", "0"]);
-    job.arg(program("rankwise")).args(["run", "--hosts", "host0:4,host1:4", "--rsh", &shell]);
+    let mut job = hosts.launcher("--hosts host0:4,host1:4");
     // With the two that warm up, that makes ten.
     finish(job.arg(program("rankwise")).args(["bench", "-c", "allreduce", &BYTES.to_string(), "8"]))
         .success();

@@ -75,10 +75,6 @@ fn ranks_that_disagree_all_learn_both_calls() {
     ];
     for (case, parts) in cases.into_iter().enumerate() {
         job(4, async move |mut world| {
-            // Only ranks that send each other something are caught, and across hosts not all would.
-            if world.network()[0].host != world.network()[3].host {
-                world.force(rankwise::Kind::Allreduce, "direct")?;
-            }
             let outcome = match case {
                 _ if world.rank() != 3 => world.allreduce([0f32; 4], Sum).await.map(drop),
                 0 => world.broadcast(0, [0f32; 4]).await.map(drop),
@@ -105,6 +101,19 @@ fn a_channel_is_open_once_at_a_time_and_counts_on() {
             channel = world.channel("a")?;
         }
         assert_eq!(channel.allreduce(1, Sum).await?, 2);
+        Ok(())
+    });
+}
+
+#[test]
+fn ranks_that_disagree_and_all_wait_to_receive_get_an_error() {
+    job(8, async |mut world| {
+        world.force(rankwise::Kind::Barrier, "star")?;
+        let outcome = match world.rank() {
+            0 => world.barrier().await,
+            _ => world.broadcast(0, 0u8).await.map(drop),
+        };
+        assert_error(outcome, &["does not match", "barrier()", "broadcast(root 0"]);
         Ok(())
     });
 }

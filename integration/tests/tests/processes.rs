@@ -1,9 +1,9 @@
 //! Jobs of real processes, under `rankwise run`.
 #![cfg(unix)]
 
-use std::{os::unix::fs::PermissionsExt, process::Command, thread};
+use std::{process::Command, thread};
 
-use rankwise_tests::{Ended, assert_holds, finish, launcher, program};
+use rankwise_tests::{assert_holds, finish, launcher, program, sorted_lines};
 
 const SCENARIO: &str = env!("CARGO_BIN_EXE_scenario");
 
@@ -11,12 +11,6 @@ fn scenario(ranks: usize, arguments: &[&str]) -> Command {
     let mut command = launcher(["-n", &ranks.to_string(), SCENARIO]);
     command.args(arguments);
     command
-}
-
-fn sorted_lines(text: &str) -> Vec<&str> {
-    let mut lines: Vec<_> = text.lines().collect();
-    lines.sort_unstable();
-    lines
 }
 
 #[test]
@@ -29,64 +23,6 @@ fn a_program_is_one_rank_alone_and_one_of_many_under_the_launcher() {
     let twice =
         finish(&mut launcher(["-n", "2", "sh", "-c", "\"$0\" sum && \"$0\" sum", SCENARIO])).success();
     assert_eq!(twice.lines().count(), 4);
-}
-
-#[test]
-fn hosts_get_their_ranks_and_exact_arguments_through_the_remote_shell() {
-    let folder = tempfile::tempdir().unwrap();
-    let shell = folder.path().join("remote shell");
-    std::fs::write(&shell, "#!/bin/sh\necho welcome\nHOST=$2 exec sh -c \"$3\"\n").unwrap();
-    std::fs::set_permissions(&shell, PermissionsExt::from_mode(0o755)).unwrap();
-    let script = r#"printf '%s %s' "$RANKWISE_RANK" "$HOST"; printf ' [%s]' "$@"; echo; exec "$0" sum >&2"#;
-    let mut command =
-        launcher(["--hosts", "127.0.0.2,127.0.0.3:2", "--rsh", &format!("'{}' -x", shell.display())]);
-    let ended = finish(command.args(["sh", "-c", script, SCENARIO, "", "a b", "it's", "$HOME", "*", "-n"]));
-    assert_holds(&ended.errors, &["welcome", "2 of 3: 3"]);
-    let expected = ["0 127.0.0.2", "1 127.0.0.3", "2 127.0.0.3"]
-        .map(|at| format!("{at} [] [a b] [it's] [$HOME] [*] [-n]"));
-    assert_eq!(sorted_lines(&ended.success()), expected);
-}
-
-#[test]
-fn output_comes_in_whole_lines_and_in_order_for_each_rank() {
-    let output = finish(&mut scenario(4, &["lines"])).success();
-    for rank in 0..4 {
-        let lines = output.lines().filter(|line| line.starts_with(&format!("{rank} ")));
-        assert!(lines.eq((0..2000).map(|number| format!("{rank} {number}"))), "rank {rank}");
-    }
-}
-
-#[test]
-fn the_first_failure_ends_the_job_and_gives_the_status() {
-    for _ in 0..5 {
-        for (how, status, said) in
-            [("exit", 3, "status 3"), ("abort", 134, "SIGABRT"), ("panic", 101, "gives up")]
-        {
-            let ended = finish(&mut scenario(3, &["fail", how]));
-            assert_eq!(ended.status, Some(status), "{ended:?}");
-            assert_holds(&ended.errors, &["rankwise: rank 1 on localhost", said]);
-        }
-    }
-}
-
-#[test]
-fn a_job_that_cannot_start_says_why() {
-    let check = |Ended { status, errors, .. }, expected, parts: &[&str]| {
-        assert_eq!(status, Some(expected), "{errors}");
-        assert_holds(&errors, parts);
-    };
-    check(finish(&mut launcher(["-n", "2", "./nowhere"])), 127, &["cannot start ./nowhere"]);
-    check(
-        finish(&mut launcher(["--hosts", "127.0.0.2", "--rsh", "false", "true"])),
-        255,
-        &["host 127.0.0.2", "false"],
-    );
-    check(finish(&mut launcher(["--hosts", "a:x", "true"])), 2, &["\"x\" is not a number of ranks"]);
-    let one_quits = ["-n", "2", "sh", "-c", "test $RANKWISE_RANK = 1 || \"$0\" sum", SCENARIO];
-    check(finish(&mut launcher(one_quits)), 1, &["rank 1 has exited without joining"]);
-    let cut_ticket = ["-n", "1", "sh", "-c", "RANKWISE_TICKET=${RANKWISE_TICKET%??} \"$0\" sum", SCENARIO];
-    check(finish(&mut launcher(cut_ticket)), 1, &["RANKWISE_TICKET", "damaged"]);
-    check(finish(scenario(1, &["sum"]).env("RANKWISE_LINK", "fast")), 1, &["RANKWISE_LINK", "\"fast\""]);
 }
 
 #[test]

@@ -2,24 +2,41 @@
 
 mod machine;
 pub(crate) mod memory;
+mod ports;
 mod readiness;
 mod scheduling;
 mod socket;
+mod task;
+pub(crate) mod tunnel;
 
 pub(crate) use machine::{host, machine};
+pub use ports::Ports;
 pub use readiness::Readiness;
 pub use scheduling::{Processors, prefer_short_turns};
 pub use socket::{Reach, Socket};
+pub(crate) use task::Packets;
+pub use task::on_own_thread;
+pub(crate) use tunnel::TUNNEL;
 
 use std::net::{IpAddr, SocketAddr};
 
+/// The most UDP payload in one system call.
+pub(crate) const LONGEST_BATCH: usize = 65_507;
+
 /// The two ends of a datagram, as one side sees them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Route {
     /// The other side.
     pub remote: SocketAddr,
     /// This side's address, where it matters which.
     pub local: Option<IpAddr>,
+}
+
+impl Route {
+    /// From whichever address the system picks.
+    pub fn to(remote: SocketAddr) -> Self {
+        Self { remote, local: None }
+    }
 }
 
 /// Datagrams that lie one after the other in a buffer.

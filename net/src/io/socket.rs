@@ -2,23 +2,27 @@
 
 use std::{
     io::{self, IoSliceMut},
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket},
 };
 
 use bytes::BytesMut;
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 use socket2::{Domain, Type};
 
-use super::{Batch, Readiness, Route};
-use crate::pool::{BLOCK, Pool};
+use super::{Batch, Ports, Readiness, Route, TUNNEL, tunnel::Tunnel};
+use crate::{
+    Error,
+    pool::{BLOCK, Pool},
+};
 
 /// The buffers asked of the kernel, which may grant less.
 const KERNEL_BUFFER: usize = 8 << 20;
 const READS_PER_CALL: usize = 8;
+const TUNNELLED_PER_CALL: usize = 64;
 const DISCARDED_READS: usize = 1024;
 
 /// Who can reach a socket.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Reach {
     /// Only this host: it listens on loopback.
     Host,
@@ -34,17 +38,36 @@ pub struct Socket {
     address: SocketAddr,
     slots: [BytesMut; READS_PER_CALL],
     pub(crate) pool: Pool,
+    tunnel: Option<Tunnel>,
 }
 
 impl Socket {
-    /// Binds a free port.
-    pub fn bind(reach: Reach) -> io::Result<Self> {
-        let socket = match reach {
-            Reach::Host => bind(Ipv4Addr::LOCALHOST.into())?,
-            Reach::Network => {
-                bind(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| bind(Ipv4Addr::UNSPECIFIED.into()))?
+    /// Binds the last free port of `ports`, which leaves the first to a coordinator.
+    pub fn bind(reach: Reach, ports: Ports) -> Result<Self, Error> {
+        Self::bind_first(reach, ports, ports.ascending().rev())
+    }
+
+    /// Binds the first of `ports` that is free, in this order.
+    pub(crate) fn bind_first(
+        reach: Reach,
+        ports: Ports,
+        order: impl Iterator<Item = u16>,
+    ) -> Result<Self, Error> {
+        let is_taken = |error: &io::Error| error.kind() == io::ErrorKind::AddrInUse;
+        let mut attempts = order.map(|port| {
+            let on = |ip: IpAddr| bind((ip, port).into(), Type::DGRAM);
+            match reach {
+                Reach::Host => on(Ipv4Addr::LOCALHOST.into()),
+                Reach::Network => on(Ipv6Addr::UNSPECIFIED.into()).or_else(|error| {
+                    if is_taken(&error) { Err(error) } else { on(Ipv4Addr::UNSPECIFIED.into()) }
+                }),
             }
-        };
+        });
+        let socket = attempts.find(|attempt| !attempt.as_ref().is_err_and(is_taken));
+        Ok(Self::new(socket.ok_or(Error::PortsTaken(ports))??.into())?)
+    }
+
+    fn new(socket: UdpSocket) -> io::Result<Self> {
         let (state, address) = (UdpSocketState::new((&socket).into())?, socket.local_addr()?);
         // macOS refuses a size above its limit, where Linux caps it.
         for size in [KERNEL_BUFFER / 8, KERNEL_BUFFER / 2, KERNEL_BUFFER] {
@@ -52,7 +75,25 @@ impl Socket {
             state.set_send_buffer_size((&socket).into(), size).ok();
         }
         let mut pool = Pool::default();
-        Ok(Self { socket, state, address, slots: std::array::from_fn(|_| pool.take()), pool })
+        Ok(Self { socket, state, address, slots: std::array::from_fn(|_| pool.take()), pool, tunnel: None })
+    }
+
+    /// Listens for TCP at the same address and port.
+    pub(crate) fn listen(&self) -> io::Result<TcpListener> {
+        let listener = bind(self.address, Type::STREAM)?;
+        listener.listen(1024)?;
+        listener.set_nonblocking(true)?;
+        Ok(listener.into())
+    }
+
+    /// Has what is sent to [`TUNNEL`] go over TCP, to whichever of these addresses answers first.
+    pub(crate) fn tunnel_to(&mut self, addresses: &[SocketAddr]) {
+        self.tunnel = Some(Tunnel::new(addresses.into()));
+    }
+
+    /// Gives what was sent a moment to leave, before the process ends.
+    pub(crate) fn flush(&self) {
+        self.tunnel.iter().for_each(Tunnel::flush);
     }
 
     /// Every address at which another process might reach this socket.
@@ -76,12 +117,18 @@ impl Socket {
 
     /// Registers the socket with the current tokio runtime.
     pub fn readiness(&self) -> io::Result<Readiness> {
-        Readiness::new(self.duplicate()?)
+        Readiness::new(self.duplicate()?, self.tunnel.as_ref().map(|tunnel| tunnel.inbox.clone()))
     }
 
     /// Returns false if the kernel has no room. A datagram that it refuses is as good as lost.
     pub(crate) fn send(&self, Batch { route, stride }: Batch, contents: &[u8]) -> bool {
         let destination = match route.remote {
+            TUNNEL => {
+                self.tunnel
+                    .iter()
+                    .for_each(|tunnel| contents.chunks(stride).for_each(|packet| tunnel.send(packet)));
+                return true;
+            }
             SocketAddr::V4(v4) if self.address.is_ipv6() => (v4.ip().to_ipv6_mapped(), v4.port()).into(),
             remote => remote,
         };
@@ -103,6 +150,16 @@ impl Socket {
 
     /// Hands some waiting datagrams to `each`, and says whether there were any.
     pub(crate) fn receive(&mut self, mut each: impl FnMut(Batch, BytesMut)) -> bool {
+        let tunnelled = std::iter::from_fn(|| self.tunnel.as_ref()?.receive()).take(TUNNELLED_PER_CALL);
+        let count = tunnelled
+            .inspect(|packet| {
+                each(Batch { route: Route::to(TUNNEL), stride: packet.len() }, packet[..].into())
+            })
+            .count();
+        self.receive_datagrams(each) || count > 0
+    }
+
+    fn receive_datagrams(&mut self, mut each: impl FnMut(Batch, BytesMut)) -> bool {
         let mut metas = [RecvMeta::default(); READS_PER_CALL];
         let mut buffers = self.slots.each_mut().map(|slot| IoSliceMut::new(slot));
         let count = match self.state.recv((&self.socket).into(), &mut buffers, &mut metas) {
@@ -126,12 +183,13 @@ impl Socket {
     }
 }
 
-fn bind(ip: IpAddr) -> io::Result<UdpSocket> {
-    let address = SocketAddr::new(ip, 0);
-    let socket = socket2::Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
-    if ip.is_ipv6() {
+fn bind(address: SocketAddr, kind: Type) -> io::Result<socket2::Socket> {
+    let socket = socket2::Socket::new(Domain::for_address(address), kind, None)?;
+    if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }
+    // Elsewhere it would let another process take the port over.
+    socket.set_reuse_address(cfg!(unix) && kind == Type::STREAM)?;
     socket.bind(&address.into())?;
-    Ok(socket.into())
+    Ok(socket)
 }

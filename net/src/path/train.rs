@@ -10,12 +10,13 @@
 
 use bytes::BytesMut;
 
+use crate::io::LONGEST_BATCH;
+
 const FIXED_BIT: u8 = 0x40;
-const LONGEST: usize = 65_507;
 
 /// The longest packet that makes one train with datagrams of this size.
 pub(crate) fn capacity(datagram: u16) -> u16 {
-    (LONGEST / usize::from(datagram) * usize::from(datagram) - 2) as u16
+    (LONGEST_BATCH / usize::from(datagram) * usize::from(datagram) - 2) as u16
 }
 
 /// Makes a train of the one packet in `buffer`.
@@ -50,7 +51,7 @@ impl Siding {
             self.datagram = first;
         }
         self.so_far.extend_from_slice(&datagrams.split_to(first));
-        let ended = first != self.datagram || self.so_far.len() > LONGEST;
+        let ended = first != self.datagram || self.so_far.len() > LONGEST_BATCH;
         ended.then(|| uncouple(std::mem::take(&mut self.so_far)))?
     }
 }

@@ -8,7 +8,10 @@ use quinn_proto::{
 };
 
 use super::congestion::Feedback;
-use crate::path::{LEAST_MTU, Path};
+use crate::{
+    io::LONGEST_BATCH,
+    path::{LEAST_MTU, Path},
+};
 
 /// Bulk streams that a peer may open at first. The limit grows with use.
 pub(super) const FIRST_STREAM_LIMIT: u64 = 256;
@@ -22,7 +25,7 @@ pub(crate) fn endpoint(server: ServerConfig, seed: [u8; 32]) -> Endpoint {
         .rng_seed(Some(seed))
         // Keeps the first byte of a QUIC packet distinct from a probe's.
         .grease_quic_bit(false)
-        .max_udp_payload_size(super::MAX_BATCH as u16)
+        .max_udp_payload_size(LONGEST_BATCH as u16)
         .expect("the size is within UDP's");
     Endpoint::new(Arc::new(config), Some(Arc::new(server)), true, None)
 }

@@ -7,12 +7,10 @@ use std::{
 
 use quinn_proto::{ConnectionError, ConnectionHandle, Dir, Endpoint, StreamEvent, TransportConfig, VarInt};
 
-use super::{
-    Assumption, Estimate, MAX_BATCH, Outbox, PathState, Uplink, config, congestion::Pace, inbox::Inbox,
-};
+use super::{Assumption, Estimate, Outbox, PathState, Uplink, config, congestion::Pace, inbox::Inbox};
 use crate::{
     Ending, Event,
-    io::{Batch, Route},
+    io::{Batch, LONGEST_BATCH, Route},
     path::{Path, repair, train},
 };
 
@@ -30,6 +28,8 @@ pub(crate) struct Connection {
     handle: ConnectionHandle,
     quic: quinn_proto::Connection,
     path: Path,
+    /// The longest packet, which the first path has set.
+    packet_size: u16,
     timeout: Option<Duration>,
     inbox: Inbox,
     pace: Pace,
@@ -41,6 +41,8 @@ pub(crate) struct Connection {
     /// What it has added to the uplink's load.
     load: f64,
     flushed: bool,
+    /// At the last check: the frames sent that call for an answer, the answers, and whether one was owed.
+    checked: (u64, u64, bool),
 }
 
 impl Connection {
@@ -57,6 +59,7 @@ impl Connection {
         Ok(Self {
             handle,
             quic,
+            packet_size: path.packet_size(),
             path,
             timeout,
             inbox,
@@ -66,7 +69,28 @@ impl Connection {
             resume: None,
             load: 0.0,
             flushed: false,
+            checked: (0, 0, false),
         })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Takes another path from now on, of which nothing is known yet.
+    pub fn migrate(&mut self, now: Instant, path: &Path) {
+        self.path = *path;
+        self.quic.path_changed(now);
+        self.pace.restart(now, path.round_trip, path.mtu);
+    }
+
+    /// Whether nothing has been acknowledged since the check before the last, though something was sent.
+    pub fn check_silence(&mut self) -> bool {
+        let (stats, (sent_before, acks_before, was_owed)) = (self.quic.stats(), self.checked);
+        let (sent, acks) = (stats.frame_tx.stream + stats.frame_tx.ping, stats.frame_rx.acks);
+        let is_silent = acks == acks_before;
+        self.checked = (sent, acks, is_silent && (was_owed || sent != sent_before));
+        is_silent && was_owed && !self.is_closed()
     }
 
     pub fn round_trip(&self) -> Duration {
@@ -104,7 +128,7 @@ impl Connection {
     /// The stream bytes that fill one batch of packets.
     pub fn batch_payload(&self) -> usize {
         let mtu = usize::from(self.quic.current_mtu());
-        let packets = if mtu > self.path.mtu.into() { 1 } else { MAX_BATCH / usize::from(self.path.mtu) };
+        let packets = if mtu > self.path.mtu.into() { 1 } else { LONGEST_BATCH / usize::from(self.path.mtu) };
         packets * (mtu - PACKET_OVERHEAD) - 128
     }
 
@@ -240,7 +264,7 @@ impl Connection {
         uplink: &mut Uplink,
         buffer: &mut Vec<u8>,
     ) -> Option<Batch> {
-        let route = Route { remote: self.path.address, local: None };
+        let route = Route::to(self.path.address);
         let stride =
             self.poll_parity(uplink, buffer).or_else(|| self.poll_packets(now, buffer)).or_else(|| {
                 // The end of a burst gets its parity at once, since nothing later would show a loss.
@@ -254,7 +278,7 @@ impl Connection {
 
     fn poll_packets(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<usize> {
         let (packet, datagram) = (usize::from(self.quic.current_mtu()), usize::from(self.path.mtu));
-        let mut limit = if packet > datagram { 1 } else { MAX_BATCH / datagram };
+        let mut limit = if packet > datagram { 1 } else { LONGEST_BATCH / datagram };
         if self.pace.is_resending() && self.is_open() {
             let allowance = self.pace.resend_allowance(now).inspect_err(|&at| self.resume = Some(at)).ok()?;
             limit = limit.min(allowance.div_ceil(datagram)).max(1);
@@ -268,7 +292,7 @@ impl Connection {
             train::couple(buffer, datagram);
             return Some(datagram);
         }
-        let has_room = usize::from(self.path.packet_size()) + usize::from(repair::OVERHEAD) <= datagram;
+        let has_room = usize::from(self.packet_size) + usize::from(repair::OVERHEAD) <= datagram;
         let loss = self
             .pace
             .loss

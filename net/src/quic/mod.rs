@@ -18,5 +18,3 @@ pub(crate) use outbox::Outbox;
 
 const FRAME_HEADER: usize = size_of::<u16>();
 const BULK_HEADER: usize = size_of::<u64>();
-/// The most UDP payload in one system call.
-const MAX_BATCH: usize = 65_507;

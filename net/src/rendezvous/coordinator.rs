@@ -1,52 +1,87 @@
 //! The side that admits joiners.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::net::SocketAddr;
 
-use parking_lot::Mutex;
-use ring::hmac;
-use tokio::{sync::oneshot, task::JoinSet, time::timeout};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::{sleep, timeout},
+};
 
-use super::{Answer, PROTOCOL, Request, challenge, endpoint, proof_key, transport};
+use super::{
+    Admission, DIAL_TIME, Proof, Request,
+    line::{self, Line},
+    lobby::{Event, Guest, Lobby},
+    printable, transport,
+};
 use crate::{
-    Error, Identity, Member, Roster, Ticket,
-    identity::random_secret,
-    io::{Reach, Socket},
+    Error, Identity, Ports, Secret, Ticket,
+    identity::random,
+    io::{Packets, Reach, Socket, on_own_thread},
+    relay::{Id, Limits, Relay, Room},
     tls::Tls,
 };
 
-const MAX_REQUEST: usize = 16 << 10;
-/// How long a stranger may hold a connection without proving the secret.
-const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_REQUEST: usize = 64 << 10;
+const NOTICES: usize = 1024;
+/// Room on its own relay for those who come and go.
+const PASSERS_BY: usize = 1024;
 
-/// Gathers a job's ranks and gives each the roster. It serves until it is dropped.
-pub struct Coordinator {
-    ticket: Ticket,
-    lobby: Arc<Mutex<Lobby>>,
-    _server: JoinSet<()>,
+/// What a [`Coordinator`] gathers, and where.
+#[derive(Debug, Clone)]
+pub struct Hosting {
+    /// The job's size.
+    pub ranks: usize,
+    /// Whom it admits.
+    pub admission: Admission,
+    /// Who can reach it.
+    pub reach: Reach,
+    /// The ports that it may use.
+    pub ports: Ports,
+    /// The job's secret, if that was made beforehand.
+    pub secret: Option<Secret>,
+    /// The addresses and the token of a relay to meet at. Without one, the coordinator is the relay.
+    pub relay: Option<(Vec<SocketAddr>, Secret)>,
 }
 
-struct Lobby {
-    places: Vec<Option<(Member, oneshot::Sender<Answer>)>>,
-    abandoned: Option<String>,
+/// Gathers a job's ranks and gives each the roster, on a thread of its own.
+///
+/// Once it is dropped it admits nobody, but relays for as long as ranks rely on that.
+#[derive(Debug)]
+pub struct Coordinator {
+    ticket: Ticket,
+    events: mpsc::UnboundedSender<Event>,
+    notices: tokio::sync::Mutex<mpsc::Receiver<String>>,
+    /// Set once the lobby has closed. It ends with the thread.
+    has_closed: watch::Receiver<bool>,
 }
 
 impl Coordinator {
-    /// Starts to wait for `ranks` ranks, on the current tokio runtime.
-    pub fn start(ranks: usize, reach: Reach) -> Result<Self, Error> {
-        let (identity, socket) = (Identity::generate()?, Socket::bind(reach)?);
-        let ticket = Ticket {
-            addresses: socket.addresses()?,
-            coordinator: identity.fingerprint(),
-            secret: random_secret()?,
-        };
-        let mut config = Tls::new(&identity)?.server(None);
-        config.transport_config(transport());
-        let endpoint = endpoint(socket.duplicate()?, Some(config))?;
-        let lobby =
-            Arc::new(Mutex::new(Lobby { places: (0..ranks).map(|_| None).collect(), abandoned: None }));
-        let mut server = JoinSet::new();
-        server.spawn(serve(endpoint, proof_key(&ticket.secret), lobby.clone()));
-        Ok(Self { ticket, lobby, _server: server })
+    /// Starts to wait for the ranks.
+    pub async fn start(hosting: Hosting) -> Result<Self, Error> {
+        let ((events, inbox), (notifier, notices)) = (mpsc::unbounded_channel(), mpsc::channel(NOTICES));
+        let ((opened, opening), (closed, has_closed), greeter) =
+            (oneshot::channel(), watch::channel(false), events.clone());
+        on_own_thread("rankwise-host", async move || {
+            let (ticket, endpoint, venue) = match open(&hosting).await {
+                Ok(open) => open,
+                Err(error) => return drop(opened.send(Err(error))),
+            };
+            let secret = ticket.secret.clone();
+            if opened.send(Ok(ticket)).is_ok() {
+                if let (Admission::Within(time), events) = (hosting.admission, greeter.clone()) {
+                    tokio::spawn(
+                        async move { (sleep(time).await, events.send(Event::Overdue(time)).is_ok()) },
+                    );
+                }
+                tokio::spawn(greet_all(endpoint, secret, greeter));
+                let lobby = Lobby::new(hosting.ranks, hosting.admission, notifier.clone());
+                venue
+                    .serve(async { (lobby.serve(inbox).await, closed.send_replace(true)).0 }, &notifier)
+                    .await;
+            }
+        })?;
+        let ticket = opening.await.map_err(std::io::Error::other)??;
+        Ok(Self { ticket, events, notices: notices.into(), has_closed })
     }
 
     /// The ticket that admits a process.
@@ -54,93 +89,109 @@ impl Coordinator {
         &self.ticket
     }
 
+    /// Waits for the next line about who has come, has gone or was refused.
+    pub async fn notice(&self) -> Option<String> {
+        self.notices.lock().await.recv().await
+    }
+
     /// Turns away whoever waits or comes later, because the job can no longer be complete.
     pub fn abandon(&self, reason: &str) {
-        let mut lobby = self.lobby.lock();
-        let reason = lobby.abandoned.get_or_insert_with(|| reason.into()).clone();
-        lobby.answer_all(&Err(reason));
+        self.events.send(Event::Abandon(reason.into())).ok();
+    }
+
+    /// Admits nobody more, and waits until those who waited know.
+    pub async fn close(&self) {
+        self.events.send(Event::Quit).ok();
+        self.has_closed.clone().wait_for(|&has_closed| has_closed).await.ok();
+    }
+
+    /// That too, and until no rank relies on its relay.
+    pub async fn finish(&self) {
+        self.close().await;
+        self.has_closed.clone().wait_for(|_| false).await.ok();
     }
 }
 
-impl Lobby {
-    fn enter(&mut self, rank: usize, member: Member) -> Result<oneshot::Receiver<Answer>, String> {
-        let is_taken =
-            |place: &Option<(_, oneshot::Sender<_>)>| place.as_ref().is_some_and(|p| !p.1.is_closed());
-        let ranks = self.places.len();
-        let place =
-            self.places.get_mut(rank).ok_or_else(|| format!("it is rank {rank} of a job of {ranks}"))?;
-        if let Some(reason) = &self.abandoned {
-            return Err(reason.clone());
-        } else if is_taken(place) {
-            return Err(format!("another process is rank {rank} already"));
-        }
-        let (sender, receiver) = oneshot::channel();
-        *place = Some((member, sender));
-        if self.places.iter().all(is_taken) {
-            let members = self.places.iter().flatten().map(|(member, _)| member.clone()).collect();
-            self.answer_all(&Roster::new(members).map(Arc::new).map_err(|error| error.to_string()));
-        }
-        Ok(receiver)
-    }
-
-    /// Empties the lobby, so that a script may run one program after another under one launcher.
-    fn answer_all(&mut self, answer: &Answer) {
-        for (_, joiner) in self.places.iter_mut().filter_map(Option::take) {
-            joiner.send(answer.clone()).ok();
-        }
+impl Drop for Coordinator {
+    fn drop(&mut self) {
+        self.events.send(Event::Quit).ok();
     }
 }
 
-async fn serve(endpoint: quinn::Endpoint, key: hmac::Key, lobby: Arc<Mutex<Lobby>>) {
-    let mut joiners = JoinSet::new();
-    while let Some(incoming) = endpoint.accept().await {
-        while joiners.try_join_next().is_some() {}
-        let (key, lobby) = (key.clone(), lobby.clone());
-        joiners.spawn(async move {
-            if let Err(error) = attend(incoming, &key, &lobby).await {
-                tracing::debug!(%error, "a joiner went away");
+/// The relay that a job meets at.
+enum Venue {
+    Own(Box<Relay>),
+    Other(Box<Line>),
+}
+
+async fn open(hosting: &Hosting) -> Result<(Ticket, quinn::Endpoint, Venue), Error> {
+    let (identity, secret) =
+        (Identity::generate()?, hosting.secret.clone().map_or_else(Secret::generate, Ok)?);
+    let mut config = Tls::new(&identity)?.server(None);
+    config.transport_config(transport()).migration(false);
+    let (endpoint, packets) = line::endpoint(Id::COORDINATOR, Some(config))?;
+    let (mut ticket, venue) = Venue::open(hosting, secret, packets).await?;
+    ticket.coordinator = Some(identity.fingerprint());
+    Ok((ticket, endpoint, venue))
+}
+
+impl Venue {
+    async fn open(hosting: &Hosting, secret: Secret, packets: Packets) -> Result<(Ticket, Self), Error> {
+        let &Hosting { ranks, reach, ports, .. } = hosting;
+        let Some((addresses, token)) = &hosting.relay else {
+            let limits = Limits { jobs: 1, members: 4 * ranks + PASSERS_BY, bytes_per_second: f64::INFINITY };
+            let mut relay = Relay::bind(reach, ports, Ticket::token(&secret), limits)?;
+            relay.serve_locally(packets);
+            return Ok((Ticket::new(relay.addresses()?, secret, reach), Self::Own(relay.into())));
+        };
+        if addresses.is_empty() {
+            return Err(Error::Unreachable { addresses: Vec::new() });
+        }
+        let (mut ticket, room) = (Ticket::new(addresses.clone(), secret, reach), Room(random()?));
+        ticket.room = Some((room, room.key(token)));
+        let mut line = Line::new(Socket::bind(reach, ports)?, ticket.pass(), Id::COORDINATOR, packets)?;
+        line.open(DIAL_TIME).await?;
+        Ok((ticket, Self::Other(line.into())))
+    }
+
+    async fn serve(self, lobby: impl Future<Output = ()>, notices: &mpsc::Sender<String>) {
+        match self {
+            Self::Other(mut line) => line.during(lobby).await,
+            Self::Own(mut relay) => {
+                let relaying = async {
+                    loop {
+                        relay.turn().await.map(|refusal| notices.try_send(refusal));
+                    }
+                };
+                tokio::select! { () = lobby => {}, () = relaying => {} }
+                while relay.is_relied_on() {
+                    relay.turn().await;
+                }
             }
+        }
+    }
+}
+
+async fn greet_all(endpoint: quinn::Endpoint, secret: Secret, events: mpsc::UnboundedSender<Event>) {
+    while let Some(incoming) = endpoint.accept().await {
+        let (secret, events) = (secret.clone(), events.clone());
+        tokio::spawn(async move {
+            let guest = timeout(DIAL_TIME, greet(incoming, &secret)).await.ok()??;
+            let connection = guest.connection.clone();
+            events.send(Event::Came(guest)).ok()?;
+            connection.closed().await;
+            events.send(Event::Went).ok()
         });
     }
 }
 
-async fn attend(incoming: quinn::Incoming, key: &hmac::Key, lobby: &Mutex<Lobby>) -> std::io::Result<()> {
-    let greeting = async {
-        let connection = incoming.await?;
-        let (reply, mut request) = connection.accept_bi().await?;
-        let request = request.read_to_end(MAX_REQUEST).await.map_err(std::io::Error::other)?;
-        std::io::Result::Ok((connection, reply, request))
+async fn greet(incoming: quinn::Incoming, secret: &Secret) -> Option<Guest> {
+    let connection = incoming.await.ok()?;
+    let request = connection.accept_uni().await.ok()?.read_to_end(MAX_REQUEST).await.ok()?;
+    let [theirs, proof] = Proof::of(&connection, secret);
+    let Some(request) = theirs.verify::<Request>(&request) else {
+        connection.close(0u8.into(), b"the ticket has the wrong secret");
+        return None;
     };
-    let (connection, mut reply, request) = timeout(PATIENCE, greeting).await??;
-    let place = admit(&connection, &request, key).and_then(|(rank, member)| lobby.lock().enter(rank, member));
-    let answer = match place {
-        Err(reason) => Err(reason),
-        Ok(answer) => tokio::select! {
-            answer = answer => answer.map_err(std::io::Error::other)?,
-            closed = connection.closed() => return Err(closed.into()),
-        },
-    };
-    reply.write_all(&postcard::to_stdvec(&answer).map_err(std::io::Error::other)?).await?;
-    reply.finish()?;
-    timeout(PATIENCE, connection.closed()).await?;
-    Ok(())
-}
-
-fn admit(connection: &quinn::Connection, request: &[u8], key: &hmac::Key) -> Result<(usize, Member), String> {
-    let request = match request {
-        [PROTOCOL, request @ ..] => postcard::from_bytes(request).ok(),
-        [other, ..] => {
-            return Err(format!("it speaks protocol version {other}, and the job version {PROTOCOL}"));
-        }
-        [] => None,
-    };
-    let Request { proof, rank, mut member } = request.ok_or("its request is malformed")?;
-    hmac::verify(key, &challenge(connection), &proof).map_err(|_| "its ticket has the wrong secret")?;
-    // Behind a NAT, this is the only address of the joiner that others can use.
-    let seen = connection.remote_address();
-    let seen = SocketAddr::new(seen.ip().to_canonical(), seen.port());
-    if !member.addresses.contains(&seen) {
-        member.addresses.push(seen);
-    }
-    Ok((rank, member))
+    Some(Guest { request: Request { name: printable(&request.name, 64), ..request }, connection, proof })
 }

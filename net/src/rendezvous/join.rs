@@ -1,112 +1,163 @@
 //! The side that asks to be admitted.
 
-use std::{net::UdpSocket, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use futures::future::select_ok;
-use ring::hmac;
-use tokio::time::timeout;
+use tokio::sync::oneshot;
 
-use super::{Answer, PROTOCOL, Request, challenge, endpoint, proof_key, transport};
+use super::{
+    DIAL_TIME, Message, Place, Proof, Request,
+    line::{self, Line},
+    printable, transport,
+};
 use crate::{
     Error, Identity, Member, Roster, Ticket,
-    io::Socket,
+    io::{Reach, Socket, on_own_thread},
+    relay::{Client, Id},
     tls::{SERVER_NAME, Tls},
 };
 
-const MAX_ANSWER: usize = 64 << 20;
-const DIAL_TIME: Duration = Duration::from_secs(10);
+const MAX_MESSAGE: usize = 64 << 20;
 
-/// Joins the ticket's job as `rank`, and blocks until every rank has joined.
-///
-/// It dials from the rank's own socket, so that the coordinator sees the address that peers will.
-pub fn join(
-    ticket: &Ticket,
-    rank: usize,
-    member: Member,
-    identity: &Identity,
-    socket: &Socket,
-) -> Result<Arc<Roster>, Error> {
-    // A runtime of its own ends every task that reads the socket before the rank takes it over.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let roster = runtime.block_on(async {
-        let connection = dial(ticket, identity, socket.duplicate()?).await?;
-        let proof = hmac::sign(&proof_key(&ticket.secret), &challenge(&connection)).as_ref().to_vec();
-        let answer = ask(&connection, &Request { proof, rank, member }).await;
-        connection.close(0u8.into(), &[]);
-        tokio::task::yield_now().await;
-        answer.map_err(|error| Error::Interrupted(error.to_string()))?.map_err(Error::Refused)
-    })?;
-    let listed = rank < roster.members.len();
-    listed.then_some(roster).ok_or_else(|| Error::Refused(format!("its roster has no rank {rank}")))
+/// A process's place in a job that has formed.
+#[derive(Debug)]
+pub struct Joined {
+    /// Its rank.
+    pub rank: usize,
+    /// All members.
+    pub roster: Arc<Roster>,
+    /// Its socket.
+    pub socket: Socket,
+    /// Its place on the job's relay, if there is one that it may need.
+    pub relay: Option<Client>,
 }
 
-async fn dial(ticket: &Ticket, identity: &Identity, socket: UdpSocket) -> Result<quinn::Connection, Error> {
-    let endpoint = endpoint(socket, None)?;
-    let mut config = Tls::new(identity)?.client(ticket.coordinator);
-    config.transport_config(transport());
-    let attempts = ticket.addresses.iter().map(|&address| {
-        let connecting = endpoint.connect_with(config.clone(), address, SERVER_NAME);
-        Box::pin(async {
-            connecting.map_err(|error| error.to_string())?.await.map_err(|error| error.to_string())
-        })
+/// Joins the ticket's job, and waits until every rank has. With `patience`, the job may not be there yet.
+///
+/// It dials from the rank's own socket, so that the relay sees the address that peers will. Dropping the
+/// future frees the place.
+pub async fn join(
+    ticket: Ticket,
+    place: Place,
+    (member, identity, socket): (Member, &Identity, Socket),
+    patience: Option<Duration>,
+) -> Result<Joined, Error> {
+    let (tls, (_waiting, dropped)) = (Tls::new(identity)?, oneshot::channel::<()>());
+    let joined = on_own_thread("rankwise-join", async move || {
+        let (endpoint, packets) = line::endpoint(member.relay_id, None)?;
+        let mut line = Line::new(socket, ticket.pass(), member.relay_id, packets)?;
+        let request = Request { place, name: gethostname::gethostname().to_string_lossy().into(), member };
+        let outcome = tokio::select! {
+            outcome = attend(&mut line, (&endpoint, &tls), &ticket, request, patience) => outcome,
+            _ = dropped => Err(Error::Interrupted("the wait was given up".into())),
+        };
+        endpoint.close(0u8.into(), &[]);
+        line.flush().await;
+        let (rank, roster) = outcome.inspect_err(|_| line.socket.flush())?;
+        let relay = (ticket.reach() == Reach::Network).then_some(line.client);
+        Ok(Joined { rank, roster, socket: line.socket, relay })
     });
-    let first = timeout(DIAL_TIME, select_ok(attempts)).await;
-    match first.unwrap_or_else(|_| Err(format!("no answer within {DIAL_TIME:?}; is a firewall in the way?")))
-    {
-        Ok((connection, _)) => Ok(connection),
-        Err(cause) => Err(Error::Unreachable { addresses: ticket.addresses.clone(), cause }),
+    joined?.await.map_err(std::io::Error::other)?
+}
+
+async fn attend(
+    line: &mut Line,
+    (endpoint, tls): (&quinn::Endpoint, &Tls),
+    ticket: &Ticket,
+    mut request: Request,
+    patience: Option<Duration>,
+) -> Result<(usize, Arc<Roster>), Error> {
+    if let Some(patience) = patience {
+        line.open(patience).await?;
+    }
+    let mut config = tls.client(ticket.coordinator);
+    config.transport_config(transport());
+    let connecting =
+        endpoint.connect_with(config, Id::COORDINATOR.address(), SERVER_NAME).map_err(interrupted)?;
+    line.open(DIAL_TIME).await?;
+    let connection = line.during(connecting.into_future()).await.map_err(|error| match error {
+        quinn::ConnectionError::TimedOut => {
+            interrupted("the relay answers, but the job is not there; has it ended?")
+        }
+        error => interrupted(error),
+    })?;
+    add_outside_addresses(&mut request.member, &line.client, ticket);
+    let admitted = line.during(converse(&connection, ticket, &request)).await;
+    let (rank, roster) = admitted.map_err(|error| match (error, connection.close_reason()) {
+        (Error::Interrupted(_), Some(reason)) => interrupted(reason),
+        (error, _) => error,
+    })?;
+    let is_listed = roster.members.get(rank) == Some(&request.member);
+    is_listed.then_some((rank, roster)).ok_or_else(|| interrupted("its roster leaves this process out"))
+}
+
+/// Adds the addresses at which those outside the member's NAT might reach it.
+fn add_outside_addresses(member: &mut Member, client: &Client, ticket: &Ticket) {
+    let own = member.addresses.clone();
+    // The relay sees its own host from the inside. Most NATs keep the port, so the ticket has the address.
+    let is_ours = |address: &SocketAddr| own.iter().any(|own| own.ip() == address.ip());
+    let is_beside_relay = client.route().is_some_and(|route| is_ours(&route));
+    let guesses = ticket.addresses().iter().filter(|_| is_beside_relay).zip(own.first().into_iter().cycle());
+    let outside =
+        guesses.map(|(public, own)| SocketAddr::new(public.ip(), own.port())).chain(client.seen_at());
+    member.addresses.extend(outside.filter(|address| !own.contains(address) && !address.ip().is_loopback()));
+}
+
+async fn converse(
+    connection: &quinn::Connection,
+    ticket: &Ticket,
+    request: &Request,
+) -> Result<(usize, Arc<Roster>), Error> {
+    let [ours, theirs] = Proof::of(connection, &ticket.secret);
+    let mut send = connection.open_uni().await.map_err(interrupted)?;
+    send.write_all(&ours.sign(request)).await.map_err(interrupted)?;
+    send.finish().map_err(interrupted)?;
+    loop {
+        // Dropping the stream back acknowledges the message.
+        let (_back, mut message) = connection.accept_bi().await.map_err(interrupted)?;
+        match theirs.verify(&message.read_to_end(MAX_MESSAGE).await.map_err(interrupted)?) {
+            Some(Message::RollCall) => {}
+            Some(Message::Admitted { rank, roster }) => return Ok((rank, roster)),
+            Some(Message::Refused(reason)) => return Err(Error::Refused(printable(&reason, 1000))),
+            Some(Message::Late) => return Err(Error::Late),
+            None => return Err(Error::Refused("the job's host does not know the secret".into())),
+        }
     }
 }
 
-async fn ask(
-    connection: &quinn::Connection,
-    request: &Request,
-) -> Result<Answer, Box<dyn std::error::Error>> {
-    let (mut send, mut receive) = connection.open_bi().await?;
-    send.write_all(&postcard::to_extend(request, vec![PROTOCOL])?).await?;
-    send.finish()?;
-    Ok(postcard::from_bytes(&receive.read_to_end(MAX_ANSWER).await?)?)
+fn interrupted(cause: impl ToString) -> Error {
+    Error::Interrupted(printable(&cause.to_string(), 1000))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Coordinator, io::Reach};
-
-    fn joiner(ticket: &Ticket, rank: usize) -> tokio::task::JoinHandle<Result<Arc<Roster>, Error>> {
-        let ticket = ticket.clone();
-        tokio::task::spawn_blocking(move || {
-            let (identity, socket) = (Identity::generate()?, Socket::bind(Reach::Host)?);
-            join(&ticket, rank, Member::new(&identity, &socket)?, &identity, &socket)
-        })
-    }
-
-    async fn refusal(ticket: &Ticket, rank: usize) -> String {
-        joiner(ticket, rank).await.unwrap().unwrap_err().to_string()
-    }
+    use crate::{Admission, Coordinator, Hosting, Secret};
 
     #[tokio::test]
     #[ntest::timeout(60_000)]
-    async fn only_the_ticket_admits_and_a_refusal_takes_no_place() {
-        let coordinator = Coordinator::start(2, Reach::Host).unwrap();
-        let ticket = coordinator.ticket();
-        let first = joiner(ticket, 0);
-        let (mut guessed, mut other_job) = (ticket.clone(), ticket.clone());
-        guessed.secret[0] ^= 1;
-        other_job.coordinator[0] ^= 1;
-        assert!(refusal(&guessed, 1).await.contains("wrong secret"));
-        assert!(refusal(&other_job, 1).await.contains("certificate"));
-        assert!(refusal(ticket, 2).await.contains("rank 2 of a job of 2"));
-        let second = joiner(ticket, 1).await.unwrap().unwrap();
-        assert_eq!(first.await.unwrap().unwrap().members, second.members);
-        assert_eq!(second.members.len(), 2);
-    }
-
-    #[tokio::test]
-    #[ntest::timeout(60_000)]
-    async fn an_abandoned_job_tells_its_joiners_why() {
-        let coordinator = Coordinator::start(2, Reach::Host).unwrap();
-        coordinator.abandon("rank 1 is gone");
-        assert!(refusal(coordinator.ticket(), 0).await.contains("rank 1 is gone"));
+    async fn the_key_of_the_room_is_not_enough_for_either_side() {
+        let (admission, reach, ports) = (Admission::Launched, Reach::Host, Default::default());
+        let hosting = Hosting { ranks: 1, admission, reach, ports, secret: None, relay: None };
+        let coordinator = Coordinator::start(hosting).await.unwrap();
+        let attempt = async |change: fn(&mut Ticket)| {
+            let (mut ticket, pass) = (coordinator.ticket().clone(), coordinator.ticket().pass());
+            ticket.room = Some((pass.room, pass.key));
+            change(&mut ticket);
+            let (identity, socket) = (Identity::generate().unwrap(), Socket::bind(reach, ports).unwrap());
+            let joiner = (Member::new(&identity, &socket).unwrap(), &identity, socket);
+            join(ticket, Place::Fixed { rank: 0, of: None }, joiner, None)
+                .await
+                .map_err(|error| error.to_string())
+        };
+        assert!(
+            attempt(|ticket| ticket.secret = Secret::from_text(b"guess"))
+                .await
+                .unwrap_err()
+                .contains("wrong secret")
+        );
+        assert!(
+            attempt(|ticket| ticket.coordinator = Some([0; 32])).await.unwrap_err().contains("certificate")
+        );
+        assert_eq!(attempt(|_| {}).await.unwrap().rank, 0);
     }
 }

@@ -1,61 +1,92 @@
 //! How processes that share a ticket come to share a roster.
 //!
-//! A joiner checks the coordinator's certificate against the ticket, and sends a [`Request`] that
-//! proves the ticket's secret. When every rank has asked, each gets the [`Answer`].
+//! They meet in the job's room on its relay, where each has a QUIC connection to the coordinator. A
+//! joiner sends a [`Request`] and gets [`Message`]s. Each side proves the ticket's secret.
 
 mod coordinator;
 mod join;
+mod line;
+mod lobby;
+mod place;
+#[cfg(unix)]
+mod pmi;
 
 use std::{sync::Arc, time::Duration};
 
-pub use coordinator::Coordinator;
-pub use join::join;
+pub use coordinator::{Coordinator, Hosting};
+pub use join::{Joined, join};
+pub use lobby::Admission;
+pub use place::{Party, Place};
+#[cfg(unix)]
+pub use pmi::exchange_over_pmi;
 use ring::hmac;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Member, Roster};
+use crate::{Member, Roster, Secret, signed};
 
-/// Changes with anything that one process sends to another. It is a request's first byte.
-const PROTOCOL: u8 = 1;
+/// How long a job's relay has for its first answer.
+pub(crate) const DIAL_TIME: Duration = Duration::from_secs(8);
 
 #[derive(Serialize, Deserialize)]
 struct Request {
-    proof: Vec<u8>,
-    rank: usize,
+    place: Place,
+    /// The joiner's host, for the eyes of the job's host.
+    name: String,
     member: Member,
 }
 
-type Answer = Result<Arc<Roster>, String>;
-
-/// What a joiner signs with the secret. It differs for each TLS session, so a proof cannot be reused.
-fn challenge(connection: &quinn::Connection) -> [u8; 32] {
-    let mut challenge = [0; 32];
-    connection
-        .export_keying_material(&mut challenge, b"rankwise join", &[])
-        .expect("32 bytes is not too long");
-    challenge
+#[derive(Serialize, Deserialize)]
+enum Message {
+    /// Is the joiner still there?
+    RollCall,
+    Admitted {
+        rank: usize,
+        roster: Arc<Roster>,
+    },
+    Refused(String),
+    /// The job has all its ranks.
+    Late,
 }
 
-fn proof_key(secret: &[u8; 32]) -> hmac::Key {
-    hmac::Key::new(hmac::HMAC_SHA256, secret)
+/// The key that one side of one TLS session signs with, so that nobody in between can pass a proof on.
+#[derive(Clone)]
+struct Proof(hmac::Key);
+
+impl Proof {
+    /// The joiner's and the coordinator's.
+    fn of(connection: &quinn::Connection, secret: &Secret) -> [Self; 2] {
+        [b"rankwise joiner".as_slice(), b"rankwise coordinator"].map(|side| {
+            let mut session = [0; 32];
+            connection.export_keying_material(&mut session, side, &[]).expect("32 bytes is not too long");
+            Self(secret.derive(&session).key())
+        })
+    }
+
+    fn sign(&self, message: &impl Serialize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        signed::sign(&self.0, &[], message, &mut bytes);
+        bytes
+    }
+
+    fn verify<T: DeserializeOwned>(&self, bytes: &[u8]) -> Option<T> {
+        signed::verify(|_| self.0.clone(), &[], bytes)
+    }
 }
 
 fn transport() -> Arc<quinn::TransportConfig> {
     let mut config = quinn::TransportConfig::default();
     config
         .initial_rtt(Duration::from_millis(50))
-        .keep_alive_interval(Some(Duration::from_secs(2)))
-        .max_idle_timeout(Some(quinn::VarInt::from_u32(15_000).into()))
-        .max_concurrent_bidi_streams(1u8.into())
-        .max_concurrent_uni_streams(0u8.into())
+        .keep_alive_interval(Some(Duration::from_secs(1)))
+        .max_idle_timeout(DIAL_TIME.try_into().ok())
+        .max_concurrent_bidi_streams(4u8.into())
+        .max_concurrent_uni_streams(1u8.into())
         .datagram_receive_buffer_size(None)
         .mtu_discovery_config(None);
     Arc::new(config)
 }
 
-fn endpoint(
-    socket: std::net::UdpSocket,
-    server: Option<quinn::ServerConfig>,
-) -> std::io::Result<quinn::Endpoint> {
-    quinn::Endpoint::new(quinn::EndpointConfig::default(), server, socket, Arc::new(quinn::TokioRuntime))
+/// Another party's text, made fit for a terminal.
+fn printable(text: &str, longest: usize) -> String {
+    text.chars().take(longest).map(|c| if c.is_control() { '?' } else { c }).collect()
 }

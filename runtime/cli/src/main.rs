@@ -1,19 +1,31 @@
 //! The `rankwise` command.
 
 mod bench;
+mod commands;
+mod doctor;
 mod launch;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use commands::{host, join, relay, run, secret};
 
-/// Message passing for async Rust: launches jobs and times them.
+/// Message passing for async Rust: launches jobs, connects them and times them.
 #[derive(Parser)]
 #[command(name = "rankwise", version)]
 enum Command {
-    Run(launch::Arguments),
+    Run(run::Arguments),
+    Host(host::Arguments),
+    Join(join::Arguments),
+    Relay(relay::Arguments),
+    Secret(secret::Arguments),
+    /// Shows each pair's path, round trip, rate and MTU, or why it has none. Start it like any rank program.
+    #[command(
+        after_help = "Examples:\n  rankwise run --hosts ada,bo rankwise doctor\n  rankwise join rankwise doctor"
+    )]
+    Doctor,
     Bench(bench::Arguments),
-    /// Starts and watches ranks on this host, for `rankwise run`.
+    /// Starts and watches ranks on this host, for a launcher.
     #[command(hide = true)]
     Agent,
 }
@@ -22,7 +34,12 @@ fn main() -> ExitCode {
     let command = Command::parse();
     let work = async {
         match command {
-            Command::Run(arguments) => launch::run(arguments).await,
+            Command::Run(arguments) => run::run(arguments).await,
+            Command::Host(arguments) => host::run(arguments).await,
+            Command::Join(arguments) => join::run(arguments).await,
+            Command::Relay(arguments) => relay::run(arguments).await,
+            Command::Secret(arguments) => secret::run(arguments),
+            Command::Doctor => doctor::run().await,
             Command::Bench(arguments) => bench::run(arguments).await,
             Command::Agent => launch::agent::serve().await,
         }

@@ -1,6 +1,9 @@
 //! Collective calls: their numbers, their contracts, and how a failure reaches every rank.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use rankwise_collectives::Contract;
 
@@ -9,6 +12,9 @@ use crate::{Cause, comm::Group};
 
 /// Counts are remembered for this many communicators after they are gone.
 const REMEMBERED: usize = 1024;
+
+/// How often a call that has not ended shows its contract to the next rank.
+const REMIND_EVERY: Duration = Duration::from_millis(500);
 
 /// How long a communicator lasts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -50,12 +56,18 @@ pub(super) struct Call {
     contract: Option<Contract>,
     heard: Option<Contract>,
     failure: Option<Box<Cause>>,
+    /// Whether it was open at the last round of reminders.
+    is_slow: bool,
 }
 
 impl Comm {
     fn failure(&self, call: u64) -> Option<&Cause> {
         let broken = self.broken.as_ref().filter(|(first, _)| *first <= call);
         self.failed.get(&call).or(broken.map(|(_, cause)| cause))
+    }
+
+    fn contract_of_ended(&self, call: u64) -> Option<Contract> {
+        self.latest.filter(|(latest, _)| *latest == call).map(|(_, contract)| contract)
     }
 
     fn mismatch(&self, number: u64, mut sides: [(usize, String); 2]) -> Cause {
@@ -113,7 +125,8 @@ impl Actor {
         let failure = failure
             .or_else(|| self.check_running(private).and_then(|()| self.check_members(id, number)).err())
             .map(Box::new);
-        let key = self.calls.insert(Call { comm: id, number, task, contract: None, heard: None, failure });
+        let call = Call { comm: id, number, task, contract: None, heard: None, failure, is_slow: false };
+        let key = self.calls.insert(call);
         let space = Space { comm: id, call: Some(number) };
         self.open_calls.insert(space, key);
         (key, space)
@@ -195,14 +208,55 @@ impl Actor {
             None => match self.comms.get(&space.comm).filter(|comm| number < comm.called) {
                 None => return true,
                 Some(comm) if comm.failure(number).is_some() => return false,
-                Some(comm) => comm.latest.filter(|(latest, _)| *latest == number).map(|(_, ours)| ours),
+                Some(comm) => comm.contract_of_ended(number),
             },
         };
-        let unknown = || ["a collective that needed nothing from it".into(), theirs.to_string()];
-        let [ours, theirs] = ours.map_or_else(unknown, |ours| ours.contrast(&theirs));
-        let cause = self.comms[&space.comm].mismatch(number, [(self.me, ours), (from, theirs)]);
-        self.abort(space.comm, number, true, cause);
+        self.abort_for_mismatch((space.comm, number), ours, from, &theirs);
         false
+    }
+
+    /// Has slow calls show their contracts, since ranks that disagree may both wait to receive.
+    #[inline]
+    pub(super) fn remind(&mut self, now: Instant) {
+        if Some(now) < self.next_reminder {
+            return;
+        }
+        self.next_reminder = Some(now + REMIND_EVERY);
+        for Call { comm, number, contract, is_slow, .. } in self.calls.values_mut() {
+            let (true, Some(contract), Some(group)) =
+                (std::mem::replace(is_slow, true), *contract, &self.comms[comm].group)
+            else {
+                continue;
+            };
+            // The next in the job's order, on which both groups of an intercommunicator agree.
+            let next = group.members().min_by_key(|&peer| peer.wrapping_sub(self.me + 1));
+            let frame = Frame::Calling { comm: *comm, call: *number, contract };
+            self.replies.extend(next.map(|peer| (peer, frame)));
+        }
+    }
+
+    pub(super) fn on_calling(&mut self, from: usize, id: CommId, number: u64, theirs: &Contract) {
+        let Some(comm) = self.comms.get(&id).filter(|comm| comm.failure(number).is_none()) else { return };
+        let ours = match self.open_calls.get(&Space { comm: id, call: Some(number) }) {
+            Some(&call) => self.calls[call].contract,
+            None => comm.contract_of_ended(number),
+        };
+        if ours.is_some_and(|ours| !ours.agrees_with(theirs)) {
+            self.abort_for_mismatch((id, number), ours, from, theirs);
+        }
+    }
+
+    fn abort_for_mismatch(
+        &mut self,
+        (id, number): (CommId, u64),
+        ours: Option<Contract>,
+        from: usize,
+        theirs: &Contract,
+    ) {
+        let unknown = || ["a collective that needed nothing from it".into(), theirs.to_string()];
+        let [ours, theirs] = ours.map_or_else(unknown, |ours| ours.contrast(theirs));
+        let cause = self.comms[&id].mismatch(number, [(self.me, ours), (from, theirs)]);
+        self.abort(id, number, true, cause);
     }
 
     /// Fails all calls on a private communicator, on this rank alone.

@@ -127,9 +127,11 @@ impl Actor {
         Some(failed.map_or(Ok(()), |&peer| Err(self.absence(peer))))
     }
 
-    /// When leaving goes on even without news.
+    /// When there is work even without news.
     pub fn deadline(&self) -> Option<Instant> {
-        self.leaving.as_ref()?.open.iter().filter_map(|&peer| self.peers[peer].presence.give_up_at).min()
+        let open = self.leaving.iter().flat_map(|leaving| &leaving.open);
+        let reminder = self.next_reminder.filter(|_| !self.calls.is_empty());
+        open.filter_map(|&peer| self.peers[peer].presence.give_up_at).chain(reminder).min()
     }
 
     #[inline]

@@ -77,6 +77,7 @@ pub(crate) struct Actor {
     blames_peer: Option<bool>,
     calls: SlotMap<CallKey, calls::Call>,
     open_calls: FxHashMap<Space, CallKey>,
+    next_reminder: Option<Instant>,
     /// The peers that are no longer simply present.
     absent: Vec<usize>,
     leaving: Option<Leaving>,
@@ -121,6 +122,7 @@ impl Actor {
             });
         }
         self.watch_link(peers, now);
+        self.remind(now);
         self.send_replies(peers);
         self.go_on_leaving(peers, now);
         while let Some(peer) = self.cut.pop() {
@@ -185,6 +187,7 @@ impl Actor {
                     self.fail_calls(comm, call, onward, &cause);
                 }
             }
+            Frame::Calling { comm, call, contract } => self.on_calling(peer, comm, call, &contract),
             Frame::Committed { id } => self.on_committed(peer, id),
             Frame::Forgot => self.peers[peer].presence.has_forgotten = true,
             Frame::Called { comm, count } => self.on_called(peer, comm, count),

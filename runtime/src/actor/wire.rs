@@ -45,6 +45,8 @@ pub(super) enum Frame {
     Withdrawn { id: u64 },
     /// More room for unmatched messages.
     Credit(usize),
+    /// The sender has long been in this call.
+    Calling { comm: CommId, call: u64, contract: Contract },
     /// A collective has failed, and with `onward` all later ones too.
     Abort { comm: CommId, call: u64, onward: bool, cause: Box<Cause> },
     /// To rank 0: the sender's link is now like this.

@@ -159,7 +159,7 @@ impl State {
 
     /// Ends the home task, after the last packets.
     pub fn stop(&mut self) {
-        self.node.flush(Instant::now());
+        self.node.finish(Instant::now());
         self.turns.stop();
     }
 

@@ -1,15 +1,21 @@
 //! Finds out which job this process belongs to, and makes its ranks.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use rankwise_collectives::Forced;
 use rankwise_net::{
-    Identity, Member, Memory, Node, Peers, Roster, Ticket,
+    Coordinator, Identity, Joined, Member, Memory, Node, Party, Peers, Place, Roster, Ticket,
     io::{Reach, Socket},
     variables,
 };
 
-use super::Session;
+use super::{
+    Session,
+    engine::{self, Engine},
+    launched,
+};
 use crate::{
     Comm, Error, Result, Settings, Transport,
     actor::Actor,
@@ -21,87 +27,151 @@ use crate::{
 pub(super) struct Seat {
     pub session: Arc<Session>,
     roster: Arc<Roster>,
-    forced: Forced,
+    settings: Settings,
 }
 
 impl Seat {
     pub async fn open_world(&self) -> Result<Comm> {
-        self.session.open_world(&self.roster, self.forced).await
+        self.session.open_world(&self.roster, &self.settings).await
     }
 }
 
 /// Joins the launcher's job if there is one, and otherwise makes a job of `ranks` ranks.
 pub(super) async fn form(settings: &Settings, ranks: usize) -> Result<Vec<Seat>> {
-    let identity = Identity::generate()?;
-    let launched = match (variable(variables::TICKET, str::parse)?, variable(variables::RANK, str::parse)?) {
-        (Some(ticket), Some(rank)) => Some((ticket, rank)),
-        (None, None) => None,
-        _ => {
-            return Err(Error::start(format!(
-                "{} and {} must be set together",
-                variables::TICKET,
-                variables::RANK
-            )));
-        }
+    let Some(engine) = Engine::innermost() else {
+        return Formed::alone(settings, ranks)?.seats(settings, false);
     };
-    let is_launched = launched.is_some();
-    let Formed { identity, roster, memory, sockets } = match launched {
-        Some((ticket, rank)) => join(settings, ticket, rank, identity).await?,
-        None => assemble(settings, ranks, identity)?,
-    };
-    let processors = &roster.members[sockets[0].0].processors;
-    let threads = Arc::new(Threads::new(sockets.len(), processors.usable).map_err(Error::start)?);
-    let ranks = roster.members.len();
-    let seat = |(me, socket): (usize, Socket)| {
-        let neighbours = roster.members.iter().filter(|member| member.machine == roster.members[me].machine);
-        let load = processors.load(neighbours.map(|member| &member.processors));
-        let peers =
-            Peers::new(me, roster.clone(), &identity, memory.clone(), settings.peer_timeout, Instant::now())?;
-        let (actor, node) =
-            (Actor::new(me, ranks, settings.budget), Node::new(peers, me, socket, settings.link));
-        let rank = Rank::start(me, actor, node, threads.clone(), (load, processors.is_rationed()));
-        Ok(Seat {
-            session: Arc::new(Session::new(rank, is_launched)),
-            roster: roster.clone(),
-            forced: settings.forced,
-        })
-    };
-    sockets.into_iter().map(seat).collect()
-}
-
-struct Formed {
-    identity: Identity,
-    roster: Arc<Roster>,
-    memory: Option<Memory>,
-    /// Each of the process's ranks, with its socket.
-    sockets: Vec<(usize, Socket)>,
-}
-
-async fn join(settings: &Settings, ticket: Ticket, rank: usize, identity: Identity) -> Result<Formed> {
-    let memory = offer(settings, Memory::for_process);
-    let socket = Socket::bind(ticket.reach()).map_err(Error::start)?;
-    let member = placed(settings, Member::new(&identity, &socket)?.sharing(memory.as_ref()), rank);
-    let (sender, joined) = tokio::sync::oneshot::channel();
-    let join = move || {
-        let roster = rankwise_net::join(&ticket, rank, member, &identity, &socket)?;
-        Ok(Formed { identity, roster, memory, sockets: vec![(rank, socket)] })
-    };
-    std::thread::Builder::new().spawn(|| drop(sender.send(join()))).map_err(Error::start)?;
-    joined.await.map_err(Error::start)?
-}
-
-fn assemble(settings: &Settings, ranks: usize, identity: Identity) -> Result<Formed> {
-    if ranks == 0 {
-        return Err(Error::start("argument `ranks` is 0, but a job needs at least 1"));
+    if *engine != engine::RANKWISE {
+        return launched::form(settings, engine).await?.seats(settings, true);
     }
-    let sockets = (0..ranks).map(|rank| Ok((rank, Socket::bind(Reach::Host).map_err(Error::start)?)));
-    let sockets = sockets.collect::<Result<Vec<_>>>()?;
-    let memory = offer(settings, || Memory::for_threads(ranks));
-    let member = |(rank, socket): &(usize, Socket)| {
-        Ok(placed(settings, Member::new(&identity, socket)?.sharing(memory.as_ref()), *rank))
+    let ticket = variable(variables::TICKET, str::parse)?.expect("that launcher is known by its ticket");
+    let place = match (variable(variables::RANK, str::parse)?, variable(variables::PARTY, str::parse)?) {
+        (Some(rank), _) => Place::Fixed { rank, of: None },
+        (None, party) => Place::Open(party.map_or_else(|| Party::new(1), Ok)?),
     };
-    let roster = Arc::new(Roster::new(sockets.iter().map(member).collect::<Result<_>>()?)?);
-    Ok(Formed { identity, roster, memory, sockets })
+    Formed::by_ticket(settings, ticket, place).await?.seats(settings, true)
+}
+
+/// A process's part in a job, before its ranks run.
+pub(super) struct Formed {
+    identity: Identity,
+    memory: Option<Memory>,
+    ranks: Vec<Joined>,
+    coordinator: Option<Coordinator>,
+}
+
+impl Formed {
+    /// A job of `ranks` ranks in this process.
+    pub fn alone(settings: &Settings, ranks: usize) -> Result<Self> {
+        if ranks == 0 {
+            return Err(Error::start("argument `ranks` is 0, but a job needs at least 1"));
+        }
+        let sockets =
+            (0..ranks).map(|_| Socket::bind(Reach::Host, settings.ports)).collect::<Result<Vec<_>, _>>()?;
+        let (identity, memory) = (Identity::generate()?, offer(settings, || Memory::for_threads(ranks)));
+        let member = |(rank, socket)| {
+            Ok(placed(settings, Member::new(&identity, socket)?.sharing(memory.as_ref()), rank))
+        };
+        let roster = Arc::new(Roster::new(sockets.iter().enumerate().map(member).collect::<Result<_>>()?)?);
+        let joined = |(rank, socket)| Joined { rank, roster: roster.clone(), socket, relay: None };
+        Ok(Self {
+            ranks: sockets.into_iter().enumerate().map(joined).collect(),
+            identity,
+            memory,
+            coordinator: None,
+        })
+    }
+
+    pub async fn by_ticket(settings: &Settings, ticket: Ticket, place: Place) -> Result<Self> {
+        let rank = if let Place::Fixed { rank, .. } = place { Some(rank) } else { None };
+        Ok(Applicant::new(settings, ticket.reach(), rank)?.join(ticket, place, None).await?)
+    }
+
+    /// Joins the job of a coordinator in this process, which the rank then keeps.
+    pub async fn as_host(settings: &Settings, coordinator: Coordinator, place: Place) -> Result<Self> {
+        let error = match Self::by_ticket(settings, coordinator.ticket().clone(), place).await {
+            Ok(formed) => return Ok(Self { coordinator: Some(coordinator), ..formed }),
+            Err(error) => error,
+        };
+        coordinator.finish().await;
+        let mut last = None;
+        while let Some(notice) = coordinator.notice().await {
+            last = Some(notice).filter(|notice| notice.starts_with("refused")).or(last);
+        }
+        Err(last.map_or(error.clone(), |notice| Error::start(format!("{}; rank 0 {notice}", error.cause()))))
+    }
+
+    pub fn seats(self, settings: &Settings, is_launched: bool) -> Result<Vec<Seat>> {
+        let Self { identity, memory, ranks, mut coordinator } = self;
+        let (roster, first) = (ranks[0].roster.clone(), ranks[0].rank);
+        let Member { processors, machine, .. } = &roster.members[first];
+        let threads = Arc::new(Threads::new(ranks.len(), processors.usable).map_err(Error::start)?);
+        let neighbours = roster.members.iter().filter(|member| member.machine == *machine);
+        let load = (processors.load(neighbours.map(|member| &member.processors)), processors.is_rationed());
+        let seat = |Joined { rank: me, roster, socket, relay }| {
+            let mut peers = Peers::new(
+                me,
+                roster.clone(),
+                &identity,
+                memory.clone(),
+                settings.peer_timeout,
+                Instant::now(),
+            )?;
+            relay.into_iter().for_each(|relay| peers.use_relay(relay));
+            let actor = Actor::new(me, roster.members.len(), settings.budget);
+            let rank =
+                Rank::start(me, actor, Node::new(peers, me, socket, settings.link), threads.clone(), load);
+            let session = Arc::new(Session::new(rank, is_launched, coordinator.take()));
+            Ok(Seat { session, roster, settings: settings.clone() })
+        };
+        ranks.into_iter().map(seat).collect()
+    }
+}
+
+/// A process that is about to be one rank of a job.
+pub(super) struct Applicant {
+    identity: Identity,
+    memory: Option<Memory>,
+    member: Member,
+    socket: Socket,
+}
+
+impl Applicant {
+    pub fn new(settings: &Settings, reach: Reach, rank: Option<usize>) -> Result<Self> {
+        let (identity, socket) = (Identity::generate()?, Socket::bind(reach, settings.ports)?);
+        let memory = offer(settings, Memory::for_process);
+        let member =
+            placed(settings, Member::new(&identity, &socket)?.sharing(memory.as_ref()), rank.unwrap_or(0));
+        Ok(Self { identity, memory, member, socket })
+    }
+
+    pub async fn join(
+        self,
+        ticket: Ticket,
+        place: Place,
+        patience: Option<Duration>,
+    ) -> Result<Formed, rankwise_net::Error> {
+        let Self { identity, memory, member, socket } = self;
+        let joined = rankwise_net::join(ticket, place, (member, &identity, socket), patience).await?;
+        Ok(Formed { identity, memory, ranks: vec![joined], coordinator: None })
+    }
+
+    #[cfg(unix)]
+    pub fn exchange_over_pmi(
+        self,
+        descriptor: std::os::fd::RawFd,
+        rank: usize,
+        size: usize,
+    ) -> Result<Formed> {
+        let Self { identity, memory, member, socket } = self;
+        let roster = Arc::new(rankwise_net::exchange_over_pmi(descriptor, rank, size, &member)?);
+        Ok(Formed {
+            identity,
+            memory,
+            ranks: vec![Joined { rank, roster, socket, relay: None }],
+            coordinator: None,
+        })
+    }
 }
 
 fn offer(settings: &Settings, make: impl FnOnce() -> std::io::Result<Memory>) -> Option<Memory> {

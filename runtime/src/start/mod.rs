@@ -1,6 +1,10 @@
 //! Forming a job, and running a function on each of its ranks.
 
+mod ancestry;
+mod engine;
 mod job;
+mod launched;
+mod lobby;
 mod session;
 mod survey;
 
@@ -12,6 +16,8 @@ use std::{
 
 use futures::future::{Either, select};
 use job::Seat;
+pub use launched::split_address;
+pub use lobby::{Lobby, host, join};
 pub(crate) use session::Session;
 use tokio::sync::{mpsc, watch};
 

@@ -3,10 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use rankwise_collectives::Forced;
-use rankwise_net::Roster;
+use rankwise_net::{Coordinator, Roster};
 
 use crate::{
-    Cause, Comm, Error, Result,
+    Cause, Comm, Error, Result, Settings,
     driver::{Rank, State},
     request::block_on,
 };
@@ -21,17 +21,24 @@ const DEFERENCE: Duration = Duration::from_millis(500);
 pub(crate) struct Session {
     pub rank: Arc<Rank>,
     is_launched: bool,
+    /// The job's, if this rank hosts it. It may be the relay of others.
+    coordinator: Option<Coordinator>,
 }
 
 impl Session {
-    pub fn new(rank: Arc<Rank>, is_launched: bool) -> Self {
-        Self { rank, is_launched }
+    pub fn new(rank: Arc<Rank>, is_launched: bool, coordinator: Option<Coordinator>) -> Self {
+        Self { rank, is_launched, coordinator }
     }
 
     /// Connects, and agrees with the other ranks on a map of the network.
-    pub async fn open_world(self: &Arc<Self>, roster: &Roster, forced: Forced) -> Result<Comm> {
+    pub async fn open_world(self: &Arc<Self>, roster: &Roster, settings: &Settings) -> Result<Comm> {
         let ranks = roster.members.len();
-        let me = self.rank.me;
+        let (me, forced) = (self.rank.me, settings.forced);
+        if settings.is_diagnosing {
+            let everyone = |state: &mut State| (0..ranks).for_each(|peer| state.node.peers.connect(peer));
+            self.rank.until(|state| Some(everyone(state))).await;
+            return Ok(Comm::world(self.clone(), ranks, forced));
+        }
         let peers = first_peers(me, &roster.hosts());
         let all_ready = |state: &mut State| {
             peers.iter().for_each(|&peer| state.node.peers.connect(peer));
@@ -48,6 +55,9 @@ impl Session {
 
     pub async fn shutdown(&self) -> Result<()> {
         let departure = self.depart(None, true).await;
+        if let Some(coordinator) = &self.coordinator {
+            coordinator.finish().await;
+        }
         self.rank.lock().unreported.take().map_or(Ok(()), Err)?;
         departure.map_err(|cause| Error::new(self.rank.me, "shutdown", cause))
     }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use rankwise_collectives::{Location, Map};
-use rankwise_net::{Assumption, PathState, Roster};
+use rankwise_net::{Assumption, PathKind, PathState, Roster};
 use serde::{Deserialize, Serialize};
 
 use crate::{Comm, Result, Serde, driver::Rank};
@@ -81,9 +81,17 @@ fn loss_rate(lost: f64, packets: f64) -> f64 {
 async fn locate(comm: &mut Comm, rank: &Rank, roster: &Roster, peers: &[usize]) -> Result<Vec<Location>> {
     let times: Vec<_> =
         peers.iter().filter_map(|&peer| Some((rank.lock().node.peers.round_trip(peer)?, peer))).collect();
-    let near: Vec<_> = times.iter().filter(|(time, _)| *time < SITE).map(|&(_, peer)| peer).collect();
+    let is_relayed =
+        |peer: usize| rank.lock().node.peers.path(peer).is_some_and(|path| path.kind == PathKind::Relayed);
+    let relayed = peers.iter().filter(|&&peer| is_relayed(peer)).count();
+    // However short a relayed path is, its rate must be measured.
+    let near: Vec<_> = times
+        .iter()
+        .filter(|&&(time, peer)| time < SITE && !is_relayed(peer))
+        .map(|&(_, peer)| peer)
+        .collect();
     let latency = times.iter().map(|(time, _)| time.as_secs_f64() / 2.0).fold(0.0, f64::max);
-    let all = comm.allgather(Serde((near, latency, rank.crowding))).await?;
+    let all = comm.allgather(Serde((near, latency, rank.crowding, relayed))).await?;
     let hosts = roster.hosts();
     // An emulated link puts ranks far apart even on one host.
     let mut sites = if rank.is_emulated { (0..all.len()).collect() } else { hosts.clone() };
@@ -98,7 +106,7 @@ async fn locate(comm: &mut Comm, rank: &Rank, roster: &Roster, peers: &[usize]) 
     let host = |peer: usize| if sites[hosts[peer]] == sites[peer] { hosts[peer] } else { sites[peer] };
     // In a large job, most ranks have timed no far path themselves.
     let mut latencies = vec![0.0f64; all.len()];
-    for (&site, (_, latency, _)) in sites.iter().zip(&all) {
+    for (&site, (_, latency, ..)) in sites.iter().zip(&all) {
         latencies[site] = latencies[site].max(*latency);
     }
     let locate = |(peer, &site): (usize, &usize)| Location {
@@ -107,6 +115,7 @@ async fn locate(comm: &mut Comm, rank: &Rank, roster: &Roster, peers: &[usize]) 
         bandwidth: 0.0,
         latency: latencies[site],
         crowding: all[peer].2,
+        relayed: all[peer].3,
     };
     Ok(sites.iter().enumerate().map(locate).collect())
 }

@@ -1,6 +1,10 @@
 //! Rank programs for the tests that need real processes. The first argument names one.
 
-use std::{io::Write, time::Duration};
+use std::{
+    io::{Read, Write},
+    path::Path,
+    time::Duration,
+};
 
 use rankwise::{Comm, Result, op::Sum};
 use tokio::time::sleep;
@@ -8,9 +12,16 @@ use tokio::time::sleep;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let mut world = rankwise::init().await?;
+    if arguments[0] == "early" && std::env::var("RANKWISE_RANK").unwrap() == "1" {
+        end(&arguments[1]);
+    }
+    let mut world = match arguments[0].as_str() {
+        "host" => host(&arguments[1]).await?,
+        "join" => join(&arguments[1]).await?,
+        _ => rankwise::init().await?,
+    };
     match arguments[0].as_str() {
-        "sum" => {
+        "sum" | "host" | "join" | "early" => {
             println!("{} of {}: {}", world.rank(), world.size(), world.allreduce(world.rank(), Sum).await?)
         }
         "last-message" => last_message(&world).await?,
@@ -21,7 +32,11 @@ async fn main() -> Result<()> {
         "slowdown" => slowdown(&mut world).await?,
         "footprint" => footprint(&mut world).await?,
         "signal" => signal(&mut world, &arguments[1]).await?,
-        "lines" => lines(&world),
+        "lines" => lines(&mut world).await?,
+        "sleep" => sleep_or_wait(&mut world).await?,
+        "input" => input(&world).await,
+        "arguments" => println!("{:?} {:?}", &arguments[1..], std::env::var("VALUE").unwrap()),
+        "paths" => paths(&mut world, arguments[1].as_ref()).await?,
         "fail" => fail(&mut world, &arguments[1]).await?,
         other => panic!("there is no scenario {other:?}"),
     }
@@ -149,25 +164,94 @@ async fn slowdown(world: &mut Comm) -> Result<()> {
     Ok(())
 }
 
-/// Writes each line in two pieces, and does not end the last.
-fn lines(world: &Comm) {
+/// Writes each line in two pieces, and does not end the last. Then rank 1 crashes.
+async fn lines(world: &mut Comm) -> Result<()> {
     let mut output = std::io::stdout();
-    for number in 0..2000 {
+    for number in 0..10_000 {
         for piece in
-            [format!("{} ", world.rank()), format!("{number}{}", if number < 1999 { "\n" } else { "" })]
+            [format!("{} ", world.rank()), format!("{number}{}", if number < 9999 { "\n" } else { "" })]
         {
             output.write_all(piece.as_bytes()).and_then(|()| output.flush()).unwrap();
         }
     }
+    world.barrier().await?;
+    if world.rank() == 1 {
+        eprint!("last words");
+        end("abort");
+    }
+    world.barrier().await
 }
 
 async fn fail(world: &mut Comm, how: &str) -> Result<()> {
+    if world.rank() == 1 { end(how) } else { world.barrier().await }
+}
+
+fn end(how: &str) -> ! {
     match how {
-        _ if world.rank() != 1 => world.barrier().await,
         "exit" => std::process::exit(3),
         "abort" => std::process::abort(),
+        // Rust's own handler would let a signal that no fault has caused pass.
+        #[cfg(unix)]
+        "segv" => panic!(
+            "{}",
+            std::os::unix::process::CommandExt::exec(
+                std::process::Command::new("sh").args(["-c", "kill -SEGV $$"])
+            )
+        ),
         _ => panic!("rank 1 gives up"),
     }
+}
+
+async fn sleep_or_wait(world: &mut Comm) -> Result<()> {
+    println!("ready");
+    if world.rank() == 0 {
+        sleep(Duration::from_secs(100)).await;
+    }
+    world.barrier().await
+}
+
+/// Prints the length and the sum of standard input, which rank 0 reads late.
+async fn input(world: &Comm) {
+    if world.rank() == 0 {
+        sleep(Duration::from_secs(2)).await;
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).unwrap();
+    let sum = bytes.iter().zip(1u64..).fold(0u64, |sum, (&byte, at)| sum.wrapping_add(at * u64::from(byte)));
+    println!("{} {} {sum}", world.rank(), bytes.len());
+}
+
+/// Exchanges checked data until the file is there. After each round rank 1 prints its path to rank 2.
+async fn paths(world: &mut Comm, stop: &Path) -> Result<()> {
+    println!("relayed at first: {}", world.network()[world.rank()].relayed);
+    for round in 0.. {
+        let got = world.alltoall(vec![round + world.rank(); 10_000 * world.size()]).await?;
+        assert!(got.iter().enumerate().all(|(index, &value)| value == round + index / 10_000));
+        if world.rank() == 1 {
+            println!("round {:?}", world.path(2).unwrap().kind);
+        }
+        if world.allreduce(stop.exists(), rankwise::op::Or).await? {
+            break;
+        }
+    }
+    Ok(())
+}
+
+async fn host(ticket_file: &str) -> Result<Comm> {
+    let lobby = rankwise::host(3).await?;
+    std::fs::write(ticket_file, lobby.ticket().reveal()).unwrap();
+    eprintln!("waiting");
+    lobby.world().await
+}
+
+/// With `IMPATIENT`, it gives up once before it joins for good.
+async fn join(ticket_file: &str) -> Result<Comm> {
+    let ticket = std::fs::read_to_string(ticket_file).unwrap().parse()?;
+    if std::env::var_os("IMPATIENT").is_some() {
+        assert!(tokio::time::timeout(Duration::from_secs(1), rankwise::join(&ticket)).await.is_err());
+        eprintln!("gave up");
+    }
+    rankwise::join(&ticket).await
 }
 
 /// A field of a process's `stat` file, counted from 1.

@@ -151,6 +151,11 @@ impl Pace {
         }
     }
 
+    /// Forgets the path. What is in flight on it is still to be acknowledged or lost.
+    pub fn restart(&mut self, now: Instant, round_trip: Duration, datagram: u16) {
+        *self = Self { feedback: self.feedback.clone(), ..Self::new(now, round_trip, datagram) };
+    }
+
     pub fn capacity(&self) -> f64 {
         self.capacity
     }

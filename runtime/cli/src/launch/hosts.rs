@@ -1,17 +1,22 @@
 //! Which ranks run where.
 
-use std::{net::IpAddr, num::NonZero, ops::Range, str::FromStr};
+use std::{net::IpAddr, ops::Range, str::FromStr};
 
-/// An entry of `--hosts`: `NAME` or `NAME:RANKS`, with an IPv6 address in brackets.
+use anyhow::{Result, ensure};
+use rankwise::__private::split_address;
+
+/// An entry of `--hosts`: `NAME` or `NAME:SLOTS`, with an IPv6 address in brackets.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Host {
     pub name: String,
-    slots: usize,
+    pub(super) slots: usize,
+    /// The most ranks that it takes.
+    pub(super) limit: usize,
 }
 
 impl Host {
     pub fn local(slots: usize) -> Self {
-        Self { name: "localhost".into(), slots }
+        Self { name: "localhost".into(), slots, limit: usize::MAX }
     }
 
     /// Whether its ranks start without a remote shell.
@@ -20,7 +25,12 @@ impl Host {
     }
 
     pub fn is_loopback(&self) -> bool {
-        self.is_local() || self.name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+        self.is_local() || self.address().is_some_and(|ip| ip.is_loopback())
+    }
+
+    /// Its address, if that is what names it.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.name.rsplit('@').next()?.parse().ok()
     }
 }
 
@@ -28,34 +38,42 @@ impl FromStr for Host {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim();
-        let (name, slots) = match text.rsplit_once(':') {
-            Some((name, slots)) if !text.ends_with(']') && text.parse::<IpAddr>().is_err() => (name, slots),
-            _ => (text, "1"),
-        };
-        let slots =
-            slots.parse::<NonZero<u16>>().map_err(|_| format!("{slots:?} is not a number of ranks"))?;
-        let name = name.replace(['[', ']'], "");
+        let (name, slots) =
+            split_address(text.trim()).map_err(|error| format!("the number of slots is wrong: {error}"))?;
         // The remote shell would take a leading dash for one of its options.
-        if name.is_empty() || name.starts_with('-') || name.contains(char::is_whitespace) {
+        if name.is_empty()
+            || name.starts_with('-')
+            || !name.chars().all(|c| c.is_alphanumeric() || "-._:@%".contains(c))
+        {
             return Err(format!("{name:?} is not a host name"));
         }
-        Ok(Self { name, slots: slots.get().into() })
+        Ok(Self { name, slots: slots.unwrap_or(1).into(), limit: usize::MAX })
     }
 }
 
 /// Gives each host consecutive ranks. Slots fill in order, and over again if there are too few.
-pub fn place(hosts: &[Host], ranks: Option<usize>) -> Vec<(&Host, Range<usize>)> {
-    let slots: usize = hosts.iter().map(|host| host.slots).sum();
-    let ranks = ranks.unwrap_or(slots);
-    let (rounds, mut rest, mut next) = (ranks / slots, ranks % slots, 0);
-    let placed = hosts.iter().map(|host| {
-        let extra = rest.min(host.slots);
-        let first = next;
-        (rest, next) = (rest - extra, next + rounds * host.slots + extra);
-        (host, first..next)
-    });
-    placed.filter(|(_, ranks)| !ranks.is_empty()).collect()
+pub fn place(hosts: &[Host], ranks: Option<usize>) -> Result<Vec<(Host, Range<usize>)>> {
+    let ranks = ranks.unwrap_or(hosts.iter().map(|host| host.slots).sum());
+    ensure!(ranks <= u16::MAX.into(), "the hosts have {ranks} slots, but a job has at most 65535 ranks");
+    let (mut counts, mut rest) = (vec![0; hosts.len()], ranks);
+    while rest > 0 {
+        let before = rest;
+        for (count, host) in counts.iter_mut().zip(hosts) {
+            let more = rest.min(host.slots).min(host.limit - *count);
+            (*count, rest) = (*count + more, rest - more);
+        }
+        ensure!(rest < before, "the hosts' max_slots allow only {} ranks, not {ranks}", ranks - rest);
+    }
+    let mut placed: Vec<(Host, Range<usize>)> = Vec::new();
+    for (host, count) in hosts.iter().zip(counts).filter(|&(_, count)| count > 0) {
+        let first = placed.last().map_or(0, |(_, ranks)| ranks.end);
+        // A scheduler's list names a host once for each slot.
+        match placed.last_mut().filter(|(last, _)| last.name == host.name) {
+            Some((_, ranks)) => ranks.end += count,
+            None => placed.push((host.clone(), first..first + count)),
+        }
+    }
+    Ok(placed)
 }
 
 #[cfg(test)]
@@ -64,7 +82,11 @@ mod tests {
 
     fn placed(hosts: &str, ranks: Option<usize>) -> String {
         let hosts: Vec<Host> = hosts.split(',').map(|host| host.parse().unwrap()).collect();
-        place(&hosts, ranks).iter().map(|(host, ranks)| format!("{} {ranks:?};", host.name)).collect()
+        place(&hosts, ranks)
+            .unwrap()
+            .iter()
+            .map(|(host, ranks)| format!("{} {ranks:?};", host.name))
+            .collect()
     }
 
     #[test]

@@ -1,127 +1,104 @@
-//! `rankwise run`: starts an agent on each host, and follows the job to its end.
+//! Starts an agent on each host, and follows the job to its end.
 
 pub mod agent;
-mod hosts;
+mod cargo;
+mod course;
+pub mod hostfile;
+pub mod hosts;
+mod lookup;
 mod process;
 mod protocol;
+mod rank;
 mod remote;
+mod signals;
+mod terminal;
 
-use std::{
-    env,
-    ffi::OsString,
-    io::{self, Write},
-    num::NonZero,
-    process::ExitCode,
-    time::Duration,
-};
+use std::{future::pending, ops::Range, process::ExitCode, time::Duration};
 
-use anyhow::{Context, Result};
-use futures::future::join_all;
-use hosts::Host;
-use protocol::{Order, Report, Stream};
-use rankwise_net::{Coordinator, io::Reach, variables};
-use remote::Shell;
+use anyhow::Result;
+pub use cargo::Cargo;
+use course::Course;
+use futures::{StreamExt, future::join_all};
+pub use hosts::Host;
+pub use lookup::find_program;
+pub use protocol::Order;
+use rankwise_net::Coordinator;
+pub use remote::Shell;
+use remote::{News, Remote};
+use terminal::Printer;
 use tokio::sync::{mpsc, watch};
 
-/// How long agents get to stop their ranks, before the launcher gives up on them.
-const STOP_TIME: Duration = Duration::from_secs(5);
+/// The status of `timeout`.
+const TIMED_OUT: u8 = 124;
 
-/// Runs a program as the ranks of one job, on this host or on others.
-///
-/// Output comes in whole lines. The first rank to fail ends the job and gives its exit status.
-#[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  rankwise run -n 4 ./solver input.txt\n  rankwise run --hosts ada,bo:2 ./solver"
-)]
-pub struct Arguments {
-    /// The number of ranks [default: one for each slot of --hosts, or for each core]
-    #[arg(short = 'n', long, value_name = "N")]
-    ranks: Option<NonZero<u16>>,
-    /// The hosts, each as NAME or NAME:SLOTS. Each needs rankwise and the program
-    #[arg(long, value_delimiter = ',')]
-    hosts: Vec<Host>,
-    /// The command that runs something on another host
-    #[arg(long, value_name = "COMMAND", default_value = "ssh")]
-    rsh: Shell,
-    /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
-    command: Vec<OsString>,
+/// The ranks that one launcher runs.
+pub struct Job {
+    /// What every host gets, but for its ranks.
+    pub order: Order,
+    pub placed: Vec<(Host, Range<usize>)>,
+    pub shell: Shell,
+    pub cargo: Option<Cargo>,
+    pub labels: bool,
+    /// Whether others bring ranks too.
+    pub is_open: bool,
+    timeout: Option<Duration>,
 }
 
-pub async fn run(mut arguments: Arguments) -> Result<ExitCode> {
-    if arguments.hosts.is_empty() {
-        arguments.hosts.push(Host::local(std::thread::available_parallelism()?.get()));
+impl Job {
+    pub fn new(order: Order, timeout: Option<Duration>) -> Self {
+        Self {
+            order,
+            placed: Vec::new(),
+            shell: Shell::default(),
+            cargo: None,
+            labels: false,
+            is_open: false,
+            timeout,
+        }
     }
-    let placed = hosts::place(&arguments.hosts, arguments.ranks.map(|ranks| ranks.get().into()));
-    let reach = if placed.iter().all(|(host, _)| host.is_loopback()) { Reach::Host } else { Reach::Network };
-    let coordinator = Coordinator::start(placed.iter().map(|(_, ranks)| ranks.len()).sum(), reach)?;
-    let settings = env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"RANKWISE_"));
-    let order = Order {
-        program: arguments.command.remove(0),
-        arguments: arguments.command,
-        directory: env::current_dir().context("cannot find the working directory")?.into(),
-        variables: settings
-            .chain([(variables::TICKET.into(), coordinator.ticket().reveal().into())])
-            .collect(),
-        ranks: 0..0,
-    };
-    let ((sender, reports), (stop, stopped)) = (mpsc::channel(16), watch::channel(false));
-    let agents = join_all(placed.into_iter().map(|(host, ranks)| {
-        remote::attend(
-            host,
-            &arguments.rsh,
-            Order { ranks, ..order.clone() },
-            sender.clone(),
-            stopped.clone(),
-        )
-    }));
-    drop(sender);
-    let overdue = async {
-        stopped.clone().wait_for(|&stop| stop).await.ok();
-        tokio::time::sleep(STOP_TIME).await;
-    };
-    let agents = async {
-        tokio::select! { _ = agents => {}, () = overdue => {} }
-    };
-    let ((), failure) = tokio::join!(agents, follow(reports, &coordinator, &stop));
-    Ok(failure.map_or(ExitCode::SUCCESS, |(status, how)| {
-        eprintln!("rankwise: {how}");
-        status.into()
-    }))
-}
 
-/// Passes on the job's output, and returns its first failure.
-async fn follow(
-    mut reports: mpsc::Receiver<Report>,
-    coordinator: &Coordinator,
-    stop: &watch::Sender<bool>,
-) -> Option<(u8, String)> {
-    let mut first = None;
-    while let Some(report) = reports.recv().await {
-        let failure = match report {
-            Report::Lines(stream, lines) => {
-                // A slow reader must not silence the coordinator, which shares this thread.
-                let written = tokio::task::spawn_blocking(move || print(stream, &lines)).await;
-                written
-                    .ok()
-                    .and_then(Result::err)
-                    .map(|error| (1, format!("cannot write the job's output: {error}")))
-            }
-            Report::Ended { rank, status: 0, .. } => {
-                coordinator.abandon(&format!("rank {rank} has exited without joining"));
-                None
-            }
-            Report::Ended { status, how, .. } => Some((status, how)),
+    /// Runs it, and gives the status of its first failure. The `coordinator` is there if this host has it.
+    pub async fn run(&self, coordinator: Option<&Coordinator>) -> Result<ExitCode> {
+        let (mut signals, (teller, mut news), (stop, stopping)) =
+            (signals::listen()?, mpsc::unbounded_channel(), watch::channel(false));
+        let (agents, directives): (Vec<_>, Vec<_>) =
+            self.placed.iter().map(|_| mpsc::unbounded_channel()).unzip();
+        let remotes =
+            self.placed.iter().zip(directives).enumerate().map(|(index, ((host, ranks), directives))| {
+                let (order, teller) = (Order { ranks: ranks.clone(), ..self.order.clone() }, teller.clone());
+                let tell = Box::new(move |news| drop(teller.send((index, news))));
+                Remote { job: self, host, order, tell, stopping: stopping.clone() }.attend(directives)
+            });
+        let mut remotes = std::pin::pin!(join_all(remotes));
+        let failed = move |error| {
+            drop(teller.send((0, News::Failure(1, format!("cannot write the job's output: {error}")))))
         };
-        first = first.or(failure);
-        stop.send_if_modified(|stop| first.is_some() && !std::mem::replace(stop, true));
-    }
-    first
-}
-
-fn print(stream: Stream, lines: &[u8]) -> io::Result<()> {
-    match stream {
-        Stream::Output => io::stdout().write_all(lines),
-        Stream::Error => io::stderr().write_all(lines),
+        let mut course = Course::new(self, coordinator, agents, stop, Printer::start(failed));
+        let mut overdue = std::pin::pin!(tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX)));
+        loop {
+            tokio::select! {
+                biased;
+                Some(signal) = signals.next() => if course.on_signal(signal) { return Ok(course.status()) },
+                () = &mut overdue, if course.is_under_way() => {
+                    course.fail(TIMED_OUT, format!("the job has run into its timeout of {:?}", self.timeout.unwrap_or_default()));
+                }
+                Some((index, news)) = news.recv() => course.on_news(index, news),
+                Some(notice) = async { coordinator?.notice().await } => course.printer.say(&notice),
+                _ = &mut remotes => break,
+            }
+        }
+        while let Ok((index, news)) = news.try_recv() {
+            course.on_news(index, news);
+        }
+        let status = course.status();
+        let interrupted = async {
+            match signals.filter(|signal| std::future::ready(signal.ends())).next().await {
+                Some(signal) => signal.status().into(),
+                None => pending().await,
+            }
+        };
+        tokio::select! { () = course.conclude() => {}, status = interrupted => return Ok(status) }
+        // The last output may not have been written.
+        Ok(if news.is_empty() || status != ExitCode::SUCCESS { status } else { ExitCode::FAILURE })
     }
 }

@@ -1,47 +1,98 @@
-//! Process groups and signals, where the system has them.
+//! A rank's process and all that it starts, as far as the system can tell.
 
-use std::{io, process::ExitStatus};
+use std::process::ExitStatus;
 
+#[cfg(unix)]
+use rustix::process::{Pid, WaitOptions};
 use tokio::process::{Child, Command};
 
-/// A rank's process and all that it starts.
-pub struct Family(#[cfg(unix)] Option<rustix::process::Pid>);
+use super::signals::Signal;
 
-/// Makes the command the head of a [`Family`].
+/// A rank's process group.
+pub struct Family(#[cfg(unix)] Option<Pid>);
+
+/// Makes the command the head of a [`Family`], which on Linux dies with this process.
 pub fn found_family(command: &mut Command) -> &mut Command {
     #[cfg(unix)]
     command.process_group(0);
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    // SAFETY: it is one system call, which may be made between a fork and an exec.
+    unsafe {
+        command
+            .pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::Kill.native()))?));
+    }
     command
 }
 
-#[cfg(unix)]
 impl Family {
+    #[cfg_attr(not(unix), expect(unused_variables))]
     pub fn of(child: &Child) -> Self {
-        Self(child.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)))
+        Self(
+            #[cfg(unix)]
+            child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)),
+        )
     }
 
-    pub fn ask_to_end(&self) {
-        self.signal(rustix::process::Signal::TERM);
+    /// Whether any of it still runs. Its head must have been waited for.
+    pub fn is_alive(&self) -> bool {
+        #[cfg(unix)]
+        return self.0.is_some_and(|group| {
+            while let Ok(Some(_)) = rustix::process::waitpgid(group, WaitOptions::NOHANG) {}
+            rustix::process::test_kill_process_group(group).is_ok()
+        });
+        #[cfg(not(unix))]
+        false
     }
 
-    pub fn kill(&self) {
-        self.signal(rustix::process::Signal::KILL);
-    }
-
-    fn signal(&self, signal: rustix::process::Signal) {
-        self.0.map(|group| rustix::process::kill_process_group(group, signal));
+    #[cfg_attr(not(unix), expect(unused_variables))]
+    pub fn signal(&self, signal: Signal) {
+        #[cfg(unix)]
+        self.0.map(|group| rustix::process::kill_process_group(group, signal.native()));
     }
 }
 
-#[cfg(not(unix))]
-impl Family {
-    pub fn of(_: &Child) -> Self {
-        Self()
+/// Leaves the launcher's process group, so as to outlive it, and adopts what the ranks leave behind.
+pub fn become_guardian() {
+    #[cfg(unix)]
+    rustix::process::setpgid(None, None).ok();
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).ok();
+}
+
+/// Collects the adopted processes that have ended.
+#[cfg_attr(not(unix), expect(unused_variables))]
+pub fn reap_strays(ranks: &[u32]) {
+    #[cfg(unix)]
+    for stray in children().filter(|child| !ranks.contains(&(child.as_raw_pid() as u32))) {
+        rustix::process::waitpid(Some(stray), WaitOptions::NOHANG).ok();
     }
+}
 
-    pub fn ask_to_end(&self) {}
+/// Kills all adopted processes, and those that they leave. Every rank must have been waited for.
+pub fn kill_strays() {
+    #[cfg(unix)]
+    while rustix::process::wait(WaitOptions::NOHANG).is_ok() {
+        let kill = |&stray: &Pid| rustix::process::kill_process(stray, Signal::Kill.native()).is_ok();
+        if children()
+            .filter(kill)
+            .map(|stray| rustix::process::waitpid(Some(stray), WaitOptions::empty()))
+            .count()
+            == 0
+        {
+            break;
+        }
+    }
+}
 
-    pub fn kill(&self) {}
+#[cfg(unix)]
+fn children() -> impl Iterator<Item = Pid> {
+    let is_ours = format!("\nPPid:\t{}\n", std::process::id());
+    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
+        let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let status = std::fs::read(entry.path().join("status")).ok()?;
+        String::from_utf8_lossy(&status).contains(&is_ours).then_some(process)
+    })
 }
 
 /// An exit status as a shell would give it, and in words.
@@ -52,20 +103,4 @@ pub fn describe(status: ExitStatus) -> (u8, String) {
     }
     let code = status.code().unwrap_or(1);
     (code.try_into().unwrap_or(1), format!("exited with status {code}"))
-}
-
-/// Takes over the signals that would end this process, and waits for one.
-pub fn interruption() -> io::Result<impl Future<Output = ()>> {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let [interrupt, terminate, hangup] =
-            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-        let mut signals = [signal(interrupt)?, signal(terminate)?, signal(hangup)?];
-        Ok(async move {
-            futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
-        })
-    }
-    #[cfg(not(unix))]
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

@@ -2,13 +2,19 @@
 //!
 //! That keeps the ticket off every command line, and arguments away from any shell.
 
-use std::{ffi::OsString, io, ops::Range};
+use std::{ffi::OsString, io, ops::Range, time::Duration};
 
+use rankwise::Ticket;
+use rankwise_net::Party;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::signals::Signal;
+
 /// An agent's first line. What a login script prints comes before it.
 pub const GREETING: &str = concat!("rankwise agent ", env!("CARGO_PKG_VERSION"), "\n");
+/// The pieces of output, or of input, that may be on their way. So news and signals never wait behind them.
+pub const WINDOW: usize = 32;
 
 /// What an agent is to run. When its input ends, it stops all of it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -16,8 +22,30 @@ pub struct Order {
     pub program: OsString,
     pub arguments: Vec<OsString>,
     pub directory: OsString,
+    /// If not, a host that lacks the directory uses the one that its agent starts in.
+    pub needs_directory: bool,
     pub variables: Vec<(OsString, OsString)>,
+    pub ticket: Ticket,
+    /// The coordinator's port, if that is on the launcher's host.
+    pub launcher_port: Option<u16>,
     pub ranks: Range<usize>,
+    /// If set, `ranks` count within it, and the job's host gives out the real ones.
+    pub party: Option<Party>,
+    pub grace: Duration,
+    /// The program's hash, if the agent is to ask for a copy unless it has that very file.
+    pub digest: Option<String>,
+}
+
+/// What follows an order.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Directive {
+    /// The answer to [`Report::WantsProgram`].
+    Program(Vec<u8>),
+    /// The next input for rank 0. An empty piece is its end.
+    Input(Vec<u8>),
+    /// One [`Report::Lines`] has been written.
+    Printed,
+    Signal(Signal),
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -28,10 +56,24 @@ pub enum Stream {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
-    /// Whole lines.
-    Lines(Stream, Vec<u8>),
+    WantsProgram,
+    /// The agent takes other directives from now on.
+    Started,
+    /// Whole lines of a rank. Only a very long one comes in pieces, and all but its first are continued.
+    Lines {
+        rank: usize,
+        stream: Stream,
+        bytes: Vec<u8>,
+        is_continued: bool,
+    },
+    /// Rank 0 has taken one piece of input.
+    InputTaken,
     /// A rank has ended with this status, as a shell would give it, and this is how.
-    Ended { rank: usize, status: u8, how: String },
+    Ended {
+        rank: usize,
+        status: u8,
+        how: String,
+    },
 }
 
 pub async fn write(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {

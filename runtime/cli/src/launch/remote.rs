@@ -1,24 +1,33 @@
 //! The launcher's end of one host's agent.
 
-use std::{env, process::Stdio, str::FromStr};
+use std::{env, future::pending, path::Path, process::Stdio, str::FromStr, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use tokio::{
-    io::{AsyncBufRead, AsyncBufReadExt, BufReader},
-    process::Command,
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    process::{ChildStdin, ChildStdout, Command},
     sync::{mpsc, watch},
+    time::{sleep, timeout},
 };
 
 use super::{
+    Job,
+    cargo::{BOOTSTRAP, Cargo, WANTED},
     hosts::Host,
-    protocol::{self, GREETING, Order, Report, Stream},
+    protocol::{self, Directive, GREETING, Order, Report},
+    signals,
 };
 
 /// The status for a host that could not be used, which is also ssh's.
 const HOST_FAILED: u8 = 255;
+/// How long after the grace period an agent may take to report that its ranks have ended.
+const STOP_TIME: Duration = Duration::from_secs(3);
+/// Unless told, ssh waits minutes for a host that is down, and for ever for one that goes down.
+const SSH_OPTIONS: [&str; 2] = ["-oConnectTimeout=8", "-oServerAliveInterval=15"];
+const LONGEST_BANNER_LINE: u64 = 64 << 10;
 
 /// A command such as `ssh -p 2222`, split into words as a shell would.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Shell(Vec<String>);
 
 impl FromStr for Shell {
@@ -32,96 +41,156 @@ impl FromStr for Shell {
     }
 }
 
-/// Has a host carry out an order, until its ranks have ended or `stop` is set.
-pub async fn attend(
-    host: &Host,
-    shell: &Shell,
-    order: Order,
-    reports: mpsc::Sender<Report>,
-    stop: watch::Receiver<bool>,
-) {
-    if let Err(error) = converse(host, shell, &order, &reports, stop).await {
-        let how = format!("host {}: {error:#}", host.name);
-        reports.send(Report::Ended { rank: order.ranks.start, status: HOST_FAILED, how }).await.ok();
-    }
+/// What the launcher hears of a host.
+pub enum News {
+    Report(Report),
+    /// A line from its login scripts.
+    Banner(Vec<u8>),
+    Failure(u8, String),
 }
 
-fn agent_command(host: &Host, Shell(shell): &Shell) -> Result<Command> {
-    let here = env::current_exe()?;
-    if host.is_local() {
-        let mut command = Command::new(here);
-        command.arg("agent");
-        return Ok(command);
-    }
-    let script = r#"test -x "$0" && exec "$0" agent; exec rankwise agent"#;
-    let mut command = Command::new(&shell[0]);
-    command.args(&shell[1..]).arg(&host.name).arg(shlex::try_join([
-        "exec",
-        "sh",
-        "-c",
-        script,
-        &here.to_string_lossy(),
-    ])?);
-    Ok(command)
+/// One host's part in a job.
+pub struct Remote<'a> {
+    pub job: &'a Job,
+    pub host: &'a Host,
+    pub order: Order,
+    pub tell: Box<dyn Fn(News) + 'a>,
+    /// Set once the job is being stopped.
+    pub stopping: watch::Receiver<bool>,
 }
 
-async fn converse(
-    host: &Host,
-    shell: &Shell,
-    order: &Order,
-    reports: &mpsc::Sender<Report>,
-    mut stop: watch::Receiver<bool>,
-) -> Result<()> {
-    let mut command = agent_command(host, shell)?;
-    let name = command.as_std().get_program().display().to_string();
-    let agent = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn();
-    let mut agent = agent.with_context(|| format!("cannot start {name}"))?;
-    let (mut input, output) = agent.stdin.take().zip(agent.stdout.take()).expect("both are piped");
-    let speak = async move {
-        // If the agent did not start, listening finds out why.
-        protocol::write(&mut input, order).await.ok();
-        stop.wait_for(|&stop| stop).await.ok();
+impl Remote<'_> {
+    /// Has the host carry out the order, and passes on the directives, until its ranks have ended.
+    pub async fn attend(self, directives: mpsc::UnboundedReceiver<Directive>) {
+        if let Err(error) = self.converse(directives).await {
+            (self.tell)(News::Failure(HOST_FAILED, format!("host {}: {error:#}", self.host.name)));
+        }
+    }
+
+    fn cargo(&self) -> Option<&Cargo> {
+        self.job.cargo.as_ref().filter(|_| !self.host.is_local())
+    }
+
+    fn command(&self) -> Result<Command> {
+        let here = env::current_exe()?;
+        if self.host.is_local() {
+            let mut command = Command::new(here);
+            command.arg("agent");
+            return Ok(command);
+        }
+        let (here, Shell(shell)) = (here.to_string_lossy(), &self.job.shell);
+        let line = match self.cargo() {
+            None => shlex::try_join([
+                "exec",
+                "sh",
+                "-c",
+                r#"test -x "$0" && exec "$0" agent; exec rankwise agent"#,
+                &here,
+            ]),
+            Some(Cargo { launcher, .. }) => {
+                let (version, len) =
+                    (concat!("rankwise ", env!("CARGO_PKG_VERSION")), launcher.bytes.len().to_string());
+                shlex::try_join(["exec", "sh", "-c", BOOTSTRAP, &here, version, &launcher.digest, &len])
+            }
+        };
+        let (mut command, is_ssh) = (Command::new(&shell[0]), Path::new(&shell[0]).ends_with("ssh"));
+        command.args(&shell[1..]).args(SSH_OPTIONS.iter().filter(|_| is_ssh)).arg(&self.host.name).arg(line?);
+        signals::shield(&mut command);
+        Ok(command)
+    }
+
+    async fn converse(&self, mut directives: mpsc::UnboundedReceiver<Directive>) -> Result<()> {
+        let mut command = self.command()?;
+        let name = command.as_std().get_program().display().to_string();
+        let agent = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn();
+        let mut agent = agent.with_context(|| format!("cannot start {name}"))?;
+        let (mut input, output) = agent.stdin.take().zip(agent.stdout.take()).expect("both are piped");
+        let mut output = BufReader::with_capacity(64 << 10, output);
+        let has_started = tokio::select! {
+            has_started = self.start(&mut input, &mut output) => has_started?,
+            () = self.await_stop() => {
+                // An agent that has begun must get to end its ranks.
+                drop((input, output));
+                timeout(STOP_TIME / 3, agent.wait()).await.ok();
+                return Ok(());
+            }
+        };
+        let speak = async {
+            while let Some(directive) = directives.recv().await {
+                protocol::write(&mut input, &directive).await.ok();
+            }
+            pending().await
+        };
+        let is_complete =
+            tokio::select! { is_complete = self.listen(&mut output) => is_complete?, never = speak => never };
         drop(input);
-        std::future::pending().await
-    };
-    let ended = tokio::select! {
-        ended = listen(host, BufReader::new(output), reports) => ended?,
-        never = speak => never,
-    };
-    let status = agent.wait().await?;
-    match ended {
-        None => {
-            bail!("{name} ended ({status}) before rankwise started there; is it installed and on the PATH?")
+        match agent.wait().await? {
+            status if !has_started => bail!(
+                "{name} ended ({status}) before rankwise started there. Check that the host can be reached; if it \
+                 lacks rankwise, add --copy"
+            ),
+            status if !is_complete => bail!("{name} ended ({status}) while ranks were running"),
+            _ => Ok(()),
         }
-        Some(ended) if ended < order.ranks.len() => bail!("{name} ended ({status}) while ranks were running"),
-        Some(_) => Ok(()),
     }
-}
 
-/// Passes on an agent's reports. Returns how many ranks ended, if the agent started at all.
-async fn listen(
-    host: &Host,
-    mut output: impl AsyncBufRead + Unpin,
-    reports: &mpsc::Sender<Report>,
-) -> Result<Option<usize>> {
-    loop {
-        let mut line = Vec::new();
-        if output.read_until(b'\n', &mut line).await? == 0 {
-            return Ok(None);
-        } else if line.ends_with(GREETING.as_bytes()) {
-            break;
-        } else if line.starts_with(b"rankwise agent ") {
-            bail!("it runs {}, but this host {}", String::from_utf8_lossy(&line).trim(), GREETING.trim());
+    /// Gives the host its order and whatever it lacks. Says whether its agent has started.
+    async fn start(&self, input: &mut ChildStdin, output: &mut BufReader<ChildStdout>) -> Result<bool> {
+        let order =
+            Order { digest: self.cargo().map(|cargo| cargo.program.digest.clone()), ..self.order.clone() };
+        // If a write fails, reading finds out why. An order that goes ahead saves a round trip.
+        if self.cargo().is_none() {
+            protocol::write(input, &order).await.ok();
         }
-        reports.send(Report::Lines(Stream::Error, line)).await?;
-    }
-    let mut ended = 0;
-    while let Ok(mut report) = protocol::read(&mut output).await {
-        if let Report::Ended { rank, how, .. } = &mut report {
-            *how = format!("rank {rank} on {} {how}", host.name);
-            ended += 1;
+        loop {
+            let mut line = Vec::new();
+            output.take(LONGEST_BANNER_LINE).read_until(b'\n', &mut line).await?;
+            match self.cargo() {
+                _ if line.is_empty() => return Ok(false),
+                _ if line.ends_with(GREETING.as_bytes()) => break,
+                _ if line.starts_with(b"rankwise agent ") => {
+                    bail!(
+                        "it runs {}, but this host {}; add --copy",
+                        String::from_utf8_lossy(&line).trim(),
+                        GREETING.trim()
+                    )
+                }
+                Some(cargo) if line.ends_with(WANTED.as_bytes()) => {
+                    drop(input.write_all(&cargo.launcher.bytes).await)
+                }
+                _ => (self.tell)(News::Banner(line)),
+            }
         }
-        reports.send(report).await?;
+        if self.cargo().is_some() {
+            protocol::write(input, &order).await.ok();
+        }
+        while let Ok(report) = protocol::read(output).await {
+            let (Report::WantsProgram, Some(cargo)) = (&report, self.cargo()) else {
+                (self.tell)(News::Report(report));
+                return Ok(true);
+            };
+            protocol::write(input, &Directive::Program(cargo.program.bytes.clone())).await.ok();
+        }
+        Ok(false)
     }
-    Ok(Some(ended))
+
+    /// Passes on the agent's reports, and says whether all its ranks have ended.
+    async fn listen(&self, output: &mut BufReader<ChildStdout>) -> Result<bool> {
+        let mut running = self.order.ranks.len();
+        let mut overdue =
+            std::pin::pin!(async { (self.await_stop().await, sleep(self.order.grace + STOP_TIME).await) });
+        loop {
+            let report = tokio::select! {
+                report = protocol::read(output) => report,
+                _ = &mut overdue, if running > 0 => bail!("it does not answer"),
+            };
+            let Ok(report) = report else { return Ok(running == 0) };
+            running = running.saturating_sub(matches!(report, Report::Ended { .. }).into());
+            (self.tell)(News::Report(report));
+        }
+    }
+
+    async fn await_stop(&self) {
+        self.stopping.clone().wait_for(|&stopping| stopping).await.ok();
+    }
 }

@@ -14,7 +14,7 @@ pub use streams::{Incoming, Outgoing};
 
 use super::{Context, Group};
 use crate::{
-    Cause,
+    Cause, PathInfo,
     actor::{Life, Matched, Pattern},
     driver::State,
     start::Session,
@@ -68,6 +68,18 @@ impl Mailbox {
     pub fn network(&self) -> Vec<Location> {
         let atlas = self.context.host.lock().actor.atlas().clone();
         self.context.groups.local.members().map(|peer| atlas.locations()[peer]).collect()
+    }
+
+    /// This rank's present way to the one that a send to `rank` reaches, once they are connected.
+    ///
+    /// ```
+    /// # rankwise::doctest(2, async |world| {
+    /// let path = world.path(1 - world.rank()).unwrap();
+    /// assert_ne!(path.kind, rankwise::PathKind::Relayed);
+    /// # Ok(()) });
+    /// ```
+    pub fn path(&self, rank: usize) -> Option<PathInfo> {
+        self.context.host.lock().node.peers.path(self.context.peer("rank", rank).ok()?)
     }
 
     /// The name that errors call this communicator by.

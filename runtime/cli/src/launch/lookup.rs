@@ -1,0 +1,35 @@
+//! Where an order's program and working directory are on this host.
+
+use std::{
+    env,
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+
+use super::protocol::Order;
+
+pub fn directory(order: &Order) -> io::Result<PathBuf> {
+    match Path::new(&order.directory) {
+        wanted if wanted.is_dir() => Ok(wanted.into()),
+        wanted if order.needs_directory => {
+            Err(io::Error::other(format!("there is no directory {}", wanted.display())))
+        }
+        _ => env::current_dir(),
+    }
+}
+
+/// The ranks' `PATH`. A remote shell's is short, and `rankwise doctor` is a rank program too.
+pub fn search_path(order: &Order) -> io::Result<OsString> {
+    let given = order.variables.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
+    let path = given.or_else(|| env::var_os("PATH")).unwrap_or_default();
+    env::join_paths(env::split_paths(&path).chain(env::current_exe()?.parent().map(Path::to_owned)))
+        .map_err(io::Error::other)
+}
+
+pub fn find_program(order: &Order) -> Result<PathBuf> {
+    let found = which::which_in(&order.program, Some(search_path(order)?), directory(order)?);
+    found.ok().with_context(|| format!("cannot start {}: there is no such program", order.program.display()))
+}
