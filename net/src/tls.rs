@@ -24,7 +24,9 @@ static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     // It warns of having no post-quantum key exchange.
     #[allow(deprecated)]
     let defaults = provider::default_provider();
-    Arc::new(CryptoProvider { cipher_suites: vec![fastest_aes()], ..defaults })
+    // Its first choice, P-384, would take a tenth of a local job's start.
+    let kx_groups = vec![provider::kx_group::X25519];
+    Arc::new(CryptoProvider { cipher_suites: vec![fastest_aes()], kx_groups, ..defaults })
 });
 
 /// The cipher sets the speed on a local network. AWS-LC's is the faster only where it can use AVX-512.

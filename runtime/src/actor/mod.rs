@@ -103,7 +103,7 @@ impl Actor {
         actor
     }
 
-    /// Whether the peer is connected and has granted its credit.
+    /// Whether the peer is connected.
     pub fn is_ready(&self, peer: usize) -> Result<bool, crate::Cause> {
         if self.peers[peer].greeted { Ok(true) } else { self.check_speaking(peer).map(|()| false) }
     }
@@ -174,12 +174,7 @@ impl Actor {
             }
             Frame::Matched { id } => self.on_matched(peer, id),
             Frame::Withdrawn { id } => self.on_withdrawn(peer, id),
-            Frame::Credit(grant) => {
-                self.peers[peer].credit.add(grant);
-                if !std::mem::replace(&mut self.peers[peer].greeted, true) {
-                    self.tasks.wake_watchers();
-                }
-            }
+            Frame::Credit(grant) => self.peers[peer].credit.add(grant),
             Frame::Abort { comm, call, onward, cause } => {
                 self.blames_peer.get_or_insert(true);
                 // A communicator that is gone stays gone.
@@ -203,6 +198,8 @@ impl Actor {
 
     fn greet(&mut self, peer: usize) {
         self.replies.push((peer, Frame::Credit(self.peers[peer].credit.opening_grant())));
+        self.peers[peer].greeted = true;
+        self.tasks.wake_watchers();
     }
 
     /// A number that is greater than all before.

@@ -24,6 +24,7 @@ async fn main() -> Result<()> {
         "sum" | "host" | "join" | "early" => {
             println!("{} of {}: {}", world.rank(), world.size(), world.allreduce(world.rank(), Sum).await?)
         }
+        "barrier" => world.barrier().await?,
         "last-message" => last_message(&world).await?,
         "no-shutdown" => return last_message(&world).await,
         "idle" => idle(&mut world).await?,

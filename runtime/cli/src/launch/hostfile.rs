@@ -19,7 +19,7 @@ pub fn read(path: &Path) -> Result<Vec<Host>> {
 }
 
 fn parse(name: &str, text: &str) -> Result<Vec<Host>> {
-    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
+    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')));
     let entries = lines.map(|(number, line)| (number, line.split('#').next().unwrap_or_default().trim()));
     let hosts = entries.filter(|(_, entry)| !entry.is_empty());
     let hosts = hosts.map(|(number, entry)| host(entry).with_context(|| format!("{name}:{number}")));
@@ -73,7 +73,7 @@ mod tests {
     #[ntest::timeout(60_000)]
     fn both_forms_give_their_slots_users_and_limits() {
         assert_eq!(
-            placed("\u{feff}a\tslots = 2 user=me\n\nb:2 ifhn=b0\nc\nc\n", None),
+            placed("\u{feff}a\tslots = 2 user=me\n\nb:2 ifhn=b0 # fat\rc\nc\n", None),
             "me@a 0..2;b 2..4;c 4..6;"
         );
         assert_eq!(placed("a max_slots=2\nb", Some(6)), "a 0..2;b 2..6;");
