@@ -33,6 +33,10 @@ spec:
             - { name: RANKWISE_SIZE, value: "4" }
             - { name: RANKWISE_COORDINATOR, value: "rankwise-0.rankwise" }
             - { name: RANKWISE_SECRET_FILE, value: "/etc/rankwise/secret" }
+            - name: RANKWISE_JOB
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.labels['batch.kubernetes.io/controller-uid']
             # Pulling the image may take some pods much longer than others.
             - { name: RANKWISE_START_TIMEOUT, value: "600" }
           volumeMounts:

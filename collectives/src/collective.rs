@@ -100,7 +100,10 @@ impl Collective {
 
     fn prepare(&mut self, context: Context<'_>, call: &mut Call<'_>) -> Result<(), Fault> {
         let role = Role::resolve(call, context)?;
-        let follows = role.unknown == Some(Unknown::Choice);
+        // Between groups, the others in the root's group take no part, and their buffers mean nothing.
+        let stands_by =
+            context.remote > 0 && call.root.is_some_and(|root| root < context.ranks && root != context.rank);
+        let follows = stands_by || role.unknown == Some(Unknown::Choice);
         let load = Load::new(call.kind, context.ranks.max(context.remote), role.shared, &role.task);
         let shift = if context.is_second { context.remote } else { 0 };
         let contract = Contract {

@@ -128,6 +128,18 @@ impl Contract {
             && (self.algorithm == other.algorithm || self.algorithm.is_none() || other.algorithm.is_none())
     }
 
+    /// The same for ranks that exchange nothing, of which one may know no more than the outline of the call.
+    pub fn could_join(&self, other: &Self) -> bool {
+        let outline = |contract: &Self| (contract.kind, contract.root, contract.operator);
+        let is_vague = self.algorithm.is_none() || other.algorithm.is_none();
+        if is_vague { outline(self) == outline(other) } else { self.agrees_with(other) }
+    }
+
+    /// The root, if the call has one.
+    pub fn root(&self) -> Option<usize> {
+        self.root
+    }
+
     /// Describes this call and one that disagrees with it, with enough detail to tell them apart.
     pub fn contrast(&self, other: &Self) -> [String; 2] {
         let brief = [self.to_string(), other.to_string()];

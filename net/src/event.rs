@@ -28,6 +28,8 @@ pub enum Event<'a> {
 pub enum Ending {
     /// The peer closed it.
     Closed,
+    /// The peer's process has ended.
+    Exited,
     /// It broke, or was never made, for this reason.
     Lost(String),
 }

@@ -9,6 +9,7 @@ use std::{
 
 use bytes::BytesMut;
 use quinn_proto::{DatagramEvent, Endpoint};
+use ring::hmac;
 
 use crate::{
     Ending, Error, Event, Identity, Roster,
@@ -18,6 +19,7 @@ use crate::{
     pool::{BLOCK, Pool},
     quic::{Assumption, Connection, Estimate, Outbox, PathState, Uplink, config},
     relay::{self, Id},
+    rendezvous::obituary,
     tls::{SERVER_NAME, Tls},
 };
 
@@ -54,12 +56,13 @@ pub struct Network {
     tls: Tls,
     endpoint: Endpoint,
     paths: Paths,
+    obituary_key: Option<hmac::Key>,
     uplink: Uplink,
     links: Vec<Link>,
     pub(crate) pool: Pool,
     /// Peers that are wanted, and not yet looked for.
     unsought: Vec<usize>,
-    unreachable: Vec<(usize, String)>,
+    unreachable: Vec<(usize, Ending)>,
     with_news: Vec<usize>,
     senders: VecDeque<usize>,
     /// No timer is due before this.
@@ -85,6 +88,7 @@ impl Network {
             endpoint: config::endpoint(tls.server(Some([0; 32])), random()?),
             tls,
             paths: Paths::new(me, roster.clone(), now),
+            obituary_key: None,
             uplink: Uplink::new(now),
             links: roster.members.iter().map(|_| Link::default()).collect(),
             roster,
@@ -99,8 +103,8 @@ impl Network {
         })
     }
 
-    pub(crate) fn use_relay(&mut self, relay: relay::Client) {
-        self.paths.relay = Some(relay);
+    pub(crate) fn use_relay(&mut self, (relay, key): (relay::Client, hmac::Key)) {
+        (self.paths.relay, self.obituary_key) = (Some(relay), Some(key));
     }
 
     /// Tells the relay that this member needs it no more.
@@ -240,16 +244,28 @@ impl Network {
 
     /// Passes all news to `handle`, each with the peer that it is about.
     pub fn report(&mut self, now: Instant, mut handle: impl FnMut(usize, Event<'_>)) {
-        for (peer, cause) in self.unreachable.drain(..) {
+        for (peer, ending) in self.unreachable.drain(..) {
             if !std::mem::replace(&mut self.links[peer].ended, true) {
-                handle(peer, Event::Ended(Ending::Lost(cause)));
+                handle(peer, Event::Ended(ending));
+                self.paths.forget(peer);
             }
         }
         for peer in self.with_news.drain(..) {
             let Link { connection, outbox, ended, has_news, .. } = &mut self.links[peer];
             *has_news = false;
             let Some(connection) = connection else { continue };
-            connection.report(now, (&mut self.endpoint, &mut self.uplink), outbox, |event| {
+            let silent_relay = self
+                .paths
+                .relay
+                .as_ref()
+                .filter(|relay| connection.path().is_relayed() && relay.is_silent(now));
+            connection.report(now, (&mut self.endpoint, &mut self.uplink), outbox, |mut event| {
+                if let (Event::Ended(Ending::Lost(reason)), Some(relay)) = (&mut event, silent_relay) {
+                    *reason += &format!(
+                        ", as its path led through the relay at {:?}, which does not answer",
+                        relay.addresses()
+                    );
+                }
                 if !*ended {
                     *ended = matches!(event, Event::Ended(_));
                     handle(peer, event);
@@ -302,7 +318,17 @@ impl Network {
         for packet in datagrams.chunks(batch.stride) {
             let data =
                 self.paths.relay.as_mut().and_then(|relay| relay.receive(now, batch.route.remote, packet));
-            if let Some((from, payload)) = data {
+            let Some((from, payload)) = data else { continue };
+            if let Some(place) = self
+                .obituary_key
+                .as_ref()
+                .filter(|_| obituary::is_one(payload))
+                .and_then(|key| obituary::read(key, payload))
+            {
+                let exited = self.roster.members.iter().position(|member| member.place == Some(place));
+                self.unreachable
+                    .extend(exited.filter(|&peer| peer != self.me).map(|peer| (peer, Ending::Exited)));
+            } else {
                 let batch = Batch { route: Route::to(from.address()), stride: payload.len() };
                 self.receive_unwrapped(now, batch, payload.into());
             }
@@ -368,7 +394,7 @@ impl Network {
 
     fn poll_unwrapped(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<Batch> {
         self.unsought.drain(..).for_each(|peer| self.paths.search(peer, now));
-        self.paths.tick(now, |peer, cause| self.unreachable.push((peer, cause)));
+        self.paths.tick(now, |peer, cause| self.unreachable.push((peer, Ending::Lost(cause))));
         if let Some(route) = self.paths.poll_transmit(buffer) {
             return Some(Batch { route, stride: buffer.len() });
         }
@@ -432,7 +458,7 @@ impl Network {
         });
         match connection {
             Ok(connection) => self.links[peer].attach(connection),
-            Err(error) => self.unreachable.push((peer, error.to_string())),
+            Err(error) => self.unreachable.push((peer, Ending::Lost(error.to_string()))),
         }
     }
 

@@ -89,8 +89,8 @@ impl Peers {
         }
     }
 
-    /// Falls back on this relay for the members that cannot be reached otherwise.
-    pub fn use_relay(&mut self, relay: relay::Client) {
+    /// Falls back on this relay for the members that cannot be reached otherwise, and hears there of exits.
+    pub fn use_relay(&mut self, relay: (relay::Client, ring::hmac::Key)) {
         if self.has_remote() {
             self.network.use_relay(relay);
         }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Identity, Memory, Secret,
+    Error, Identity, Memory, Place, Secret,
     identity::{Fingerprint, random},
     io::{self, Socket},
     relay::Id,
@@ -16,8 +16,10 @@ use crate::{
 pub struct Member {
     /// Those of its interfaces, and then those that a NAT may have for it.
     pub(crate) addresses: Vec<SocketAddr>,
-    interfaces: usize,
+    pub(crate) interfaces: usize,
     pub(crate) relay_id: Id,
+    /// The place that it asked for, by which its launcher knows it.
+    pub(crate) place: Option<Place>,
     pub(crate) fingerprint: Fingerprint,
     /// Equal for peers that compete for the same processors.
     pub machine: u64,
@@ -36,6 +38,7 @@ impl Member {
             interfaces: addresses.len(),
             addresses,
             relay_id: Id(random()?),
+            place: None,
             fingerprint: identity.fingerprint(),
             machine: io::machine(),
             host: io::host(),

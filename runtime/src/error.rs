@@ -78,10 +78,28 @@ pub enum Cause {
         /// What is known of it.
         reason: String,
     },
+    /// A rank has revoked the communicator.
+    #[error("rank {rank} has revoked {communicator:?}")]
+    Revoked {
+        /// The communicator's name.
+        communicator: String,
+        /// The rank.
+        rank: usize,
+    },
+    /// Too few ranks can be reached to rule out that the others go on by themselves.
+    #[error(
+        "only {reachable} of the {members} ranks that may still run can be reached, which is no majority"
+    )]
+    Minority {
+        /// Those that took part.
+        reachable: usize,
+        /// Those that are not known to have exited.
+        members: usize,
+    },
     /// A message is not a value of the type asked for.
     #[error("{0}")]
     Serde(String),
-    /// An operator panicked in the background.
+    /// An operator or a layer panicked in the background.
     #[error("it panicked: {0}")]
     Panicked(String),
     /// This rank has shut down.

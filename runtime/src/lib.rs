@@ -35,8 +35,8 @@ mod start;
 
 pub use buffer::{Laid, Mixed, Parts, Ragged, Serde};
 pub use comm::{
-    Any, Cartesian, Comm, Edges, Graph, Grid, Group, Incoming, InterComm, Mailbox, Message, Outgoing,
-    Persistent, Recv, Root, Source, Status, Tag, Topology, balanced_dims,
+    Agreement, Any, Cartesian, Comm, Edges, Graph, Grid, Group, Incoming, InterComm, Mailbox, Message,
+    Outgoing, Persistent, Recv, Root, Source, Status, Tag, Topology, balanced_dims,
 };
 pub use error::{Cause, Error, Result};
 pub use layer::{Call, Layer, Log};
@@ -59,7 +59,7 @@ pub use rankwise_collectives::{
 /// ```
 pub use rankwise_derive::Element;
 pub use rankwise_net::{Link, PathInfo, PathKind, Ports, Secret, Ticket};
-pub use request::{Operation, Request, Scope, Work, block_on, scope};
+pub use request::{Operation, Request, Scope, Work, block_on, keeping, scope};
 pub use settings::{Settings, Transport};
 pub use start::{Lobby, host, init, join, run};
 
@@ -89,4 +89,5 @@ pub fn doctest(ranks: usize, rank: impl AsyncFn(Comm) -> Result<()> + Send + Syn
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/guide.md")]
+#[doc = include_str!("../../docs/failures.md")]
 struct Manual;

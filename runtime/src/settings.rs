@@ -19,6 +19,7 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
     pub(crate) peer_timeout: Option<Duration>,
+    pub(crate) wait_notice: Option<Duration>,
     pub(crate) budget: usize,
     pub(crate) link: Option<Link>,
     pub(crate) transport: Transport,
@@ -61,6 +62,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             peer_timeout: Some(Duration::from_secs(15)),
+            wait_notice: Some(Duration::from_secs(10)),
             budget: 128 << 20,
             link: None,
             transport: Transport::Auto,
@@ -83,6 +85,7 @@ impl Settings {
         let defaults = Self::default();
         Ok(Self {
             peer_timeout: variable("RANKWISE_PEER_TIMEOUT", parse_timeout)?.unwrap_or(defaults.peer_timeout),
+            wait_notice: variable("RANKWISE_WAIT_NOTICE", parse_timeout)?.unwrap_or(defaults.wait_notice),
             budget: variable("RANKWISE_BUDGET_MIB", parse_mebibytes)?.unwrap_or(defaults.budget),
             link: variable("RANKWISE_LINK", str::parse)?,
             transport: variable("RANKWISE_TRANSPORT", str::parse)?.unwrap_or_default(),
@@ -101,6 +104,15 @@ impl Settings {
     #[must_use]
     pub fn peer_timeout(self, peer_timeout: Option<Duration>) -> Self {
         Self { peer_timeout, ..self }
+    }
+
+    /// How long a wait lasts before a notice explains it, or `None` for no notices. 10 s by default, and twice
+    /// as long after each notice.
+    ///
+    /// The variable is `RANKWISE_WAIT_NOTICE`, in seconds or `off`.
+    #[must_use]
+    pub fn wait_notice(self, wait_notice: Option<Duration>) -> Self {
+        Self { wait_notice, ..self }
     }
 
     /// The bytes that a rank holds for messages that no receive has matched. 128 MiB by default.

@@ -96,6 +96,8 @@ impl std::fmt::Display for Traits {
             "a closure",
             "duplicate",
             "split",
+            "split_by_host",
+            "split_by_site",
             "create",
             "cartesian",
             "graph",

@@ -92,6 +92,13 @@ pub fn program(name: &str) -> PathBuf {
         let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
         let mut build = Command::new(env!("CARGO"));
         build.args(["build", "--quiet", "--workspace", "--bins", "--examples"]).current_dir(root());
+        // Build scripts watch these, so with the test's own every run would build everything twice.
+        let is_of_package =
+            |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        std::env::vars()
+            .map(|(name, _)| name)
+            .filter(is_of_package)
+            .for_each(|name| _ = build.env_remove(name));
         assert!(build.args(folder.ends_with("release").then_some("--release")).status().unwrap().success());
         folder
     });

@@ -41,6 +41,9 @@ fn l7_tasks_of_slurm_form_one_job_or_each_say_how_to() {
     for ended in copies(bare.path(), &slurm(2, 4), &[0, 1, 2, 3]) {
         ended.failure(5, &["started by srun", "`rankwise secret`", "RANKWISE_SECRET_FILE"]);
     }
+    copies(bare.path(), "SLURM_PROCID=# SLURM_NTASKS=2 SLURM_STEP_ID=0", &[0])
+        .remove(0)
+        .failure(5, &["started by srun"]);
     for alone in ["", "SLURM_JOB_ID=3 SLURM_PROCID=0 SLURM_NTASKS=4", "RANK=colonel", &slurm(4, 1)] {
         assert_sums(&outputs(copies(bare.path(), alone, &[0])), 1);
     }
@@ -166,4 +169,19 @@ fn a_job_forms_under_both_real_mpiexecs() {
         &["0    1  direct", "0    2  direct", "1    2  FAILED", "10.77.0.3:", "UDP", "RANKWISE_PORTS"],
     );
     assert_ne!(ended.status, Some(0));
+}
+
+#[test]
+fn jobs_with_their_own_ids_stay_apart_and_one_id_twice_is_an_error() {
+    let home = home_with_secret();
+    let job = |id| format!("{} RANKWISE_JOB={id} RANKWISE_START_TIMEOUT=2", slurm(9, 2));
+    std::thread::scope(|scope| {
+        let jobs = ["a", "b"]
+            .map(|id| (job(id), home.path()))
+            .map(|(job, home)| scope.spawn(move || copies(home, &job, &[0, 1])));
+        jobs.into_iter().for_each(|job| assert_sums(&outputs(job.join().unwrap()), 2));
+    });
+    let errors: String =
+        copies(home.path(), &job("c"), &[0, 0]).into_iter().map(|ended| ended.errors).collect();
+    assert_holds(&errors, &["perhaps by another job", "RANKWISE_JOB"]);
 }

@@ -197,3 +197,20 @@ fn the_doctor_names_the_paths_on_one_host() {
     let shared = if cfg!(target_os = "linux") { "0    1  shared memory" } else { "0    1  direct" };
     assert_eq!(kinds, ["rank rank  path", shared, "0    2  direct", "1    2  direct"]);
 }
+
+#[test]
+fn a_lone_rank_s_output_passes_unchanged_even_through_a_filter_that_outlives_it() {
+    let mut job = run("-n 1");
+    assert_eq!(
+        finish(job.args(["bash", "-c", "exec > >(sleep 0.2; cat); printf 'a\\nb'"])).success(),
+        "a\nb"
+    );
+}
+
+#[test]
+fn a_timeout_ends_the_launcher_even_while_nobody_reads_its_output() {
+    let mut job =
+        shell("-n 2 --timeout 0.5", "yes").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let _unread = job.stdout.take();
+    assert_eq!(limited(move || job.wait().unwrap()).code(), Some(124));
+}

@@ -176,8 +176,13 @@ fn an_old_ticket_a_full_job_and_a_host_that_quits_are_errors() {
     all[0].await_text("refused 10.77.0.2: the ticket, secret or token is wrong", 1);
     start(&lab, 1, "join --ticket-file ticket").finish().failure(5, &["the job is full"]);
     all[0].await_text("refused host1: the job is full", 1);
+    all[0].signal("INT");
+    let [_, joiner] = all;
+    let began = std::time::Instant::now();
+    joiner.await_text("lost rank 0: its process has ended", 1);
+    assert!(began.elapsed().as_secs() < 5, "no timeout was needed");
     finish(&mut lab.rankwise(0, "host -n 2 ./nowhere")).failure(5, &["cannot start ./nowhere"]);
-    lab.sh(0, "echo precious >notes");
+    lab.sh(0, "echo rankwise is precious >notes");
     start(&lab, 0, "host -n 2 --ticket-file notes").finish().failure(5, &["holds something else"]);
 }
 

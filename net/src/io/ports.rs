@@ -5,7 +5,7 @@ use std::{fmt, num::NonZero, str::FromStr};
 use crate::Error;
 
 /// A range of ports. As text it is `7000` or `7000-7004`. By default the system picks any.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Ports {
     first: u16,
     last: u16,

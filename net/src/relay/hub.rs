@@ -17,8 +17,8 @@ use crate::{
 
 /// A member that says no hello for this long is forgotten.
 const MEMORY: Duration = Duration::from_secs(30);
-/// After this long it is no reason to keep the relay running.
-const PRESENCE: Duration = Duration::from_secs(8);
+/// After this long it holds no place, and is no reason to keep the relay running.
+const PRESENCE: Duration = Duration::from_secs(6);
 const SOURCES_PER_MEMBER: usize = 8;
 /// How far a job may be ahead of its rate.
 const BURST: Duration = Duration::from_millis(20);
@@ -55,6 +55,12 @@ struct Member {
     relies: bool,
 }
 
+impl Member {
+    fn is_present(&self, now: Instant) -> bool {
+        self.sources == [Source::Local] || (!self.sources.is_empty() && now < self.greeted_at + PRESENCE)
+    }
+}
+
 #[derive(Debug)]
 struct Job {
     members: HashMap<Id, Member>,
@@ -84,8 +90,7 @@ impl Hub {
     /// Whether any rank that is still there has sent to another through it.
     pub fn is_relied_on(&self, now: Instant) -> bool {
         let mut members = self.jobs.values().flat_map(|job| job.members.values());
-        members
-            .any(|member| member.relies && !member.sources.is_empty() && now < member.greeted_at + PRESENCE)
+        members.any(|member| member.relies && member.is_present(now))
     }
 
     /// Takes in a packet, and gives the one that it causes and where that goes.
@@ -108,6 +113,18 @@ impl Hub {
         }
     }
 
+    /// If a member's packet is for everyone: a packet for each member, to be handled in its place.
+    pub fn copies(&self, source: Source, packet: &[u8]) -> Option<Vec<Vec<u8>>> {
+        let (_, payload) = packet::unwrap(packet).filter(|&(to, _)| to == Id::EVERYONE)?;
+        let members = self.jobs.get(&self.by_source.get(&source)?.0)?.members.keys();
+        let copy = |&id: &Id| {
+            let mut copy = Vec::new();
+            packet::wrap(id, payload, &mut copy);
+            copy
+        };
+        Some(members.filter(|&&id| id != Id::EVERYONE).map(copy).collect())
+    }
+
     /// Notes where a member is, and says whether it is to be welcomed.
     pub fn admit(&mut self, now: Instant, source: Source, hello: &Hello) -> Result<bool, Refusal> {
         if self.jobs.len() >= self.limits.jobs && !self.jobs.contains_key(&hello.room) {
@@ -116,7 +133,10 @@ impl Hub {
         let job =
             self.jobs.entry(hello.room).or_insert_with(|| Job { members: HashMap::new(), busy_until: now });
         if job.members.len() >= self.limits.members && !job.members.contains_key(&hello.id) {
-            return Err(Refusal::Full);
+            job.members.retain(|_, member| member.is_present(now));
+            if job.members.len() >= self.limits.members {
+                return Err(Refusal::Full);
+            }
         }
         let fresh =
             || Member { sources: Vec::new(), serials: Serials::default(), greeted_at: now, relies: false };
@@ -169,7 +189,8 @@ impl Hub {
         let &(room, from) = self.by_source.get(&source)?;
         let job = self.jobs.get_mut(&room).filter(|job| job.busy_until < now + BURST)?;
         let destination = *job.members.get(&to)?.sources.last()?;
-        job.members.get_mut(&from)?.relies |= ![from, to].contains(&Id::COORDINATOR);
+        job.members.get_mut(&from)?.relies |=
+            ![from, to].contains(&Id::COORDINATOR) && !crate::rendezvous::obituary::is_one(payload);
         let time = Duration::try_from_secs_f64(payload.len() as f64 / self.limits.bytes_per_second).ok()?;
         job.busy_until = job.busy_until.max(now) + time;
         let mut packet = Vec::with_capacity(super::HEADER + payload.len());

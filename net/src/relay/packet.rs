@@ -33,6 +33,8 @@ pub(crate) struct Id(pub [u8; 6]);
 
 impl Id {
     pub const COORDINATOR: Self = Self([0; 6]);
+    /// As a receiver: all members of the room.
+    pub const EVERYONE: Self = Self([0xff; 6]);
     /// The start of 100::/64, which leads nowhere.
     const NOWHERE: [u8; 10] = [1, 0, 0, 0, 0, 0, 0, 0, 0, 0];
 

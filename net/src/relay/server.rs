@@ -29,6 +29,9 @@ const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const MOST_STRANGERS: usize = 128;
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// A packet, and the number of the connection that it came on.
+type Arrival = (u64, Vec<u8>);
+
 /// A relay, which listens on one port for UDP and for TCP.
 pub struct Relay {
     hub: Hub,
@@ -38,7 +41,7 @@ pub struct Relay {
     /// Each connection's queue, and when it was accepted.
     streams: BTreeMap<u64, (mpsc::Sender<Vec<u8>>, Instant)>,
     accepted: u64,
-    arrivals: (mpsc::Sender<(u64, Vec<u8>)>, mpsc::Receiver<(u64, Vec<u8>)>),
+    arrivals: (mpsc::Sender<Arrival>, mpsc::Receiver<Arrival>),
     local: Option<Packets>,
     sweeps: tokio::time::Interval,
 }
@@ -113,6 +116,9 @@ impl Relay {
 
     /// What has no room on its way is lost, as on any router.
     fn handle(&mut self, source: Source, packet: &[u8]) {
+        if let Some(copies) = self.hub.copies(source, packet) {
+            return copies.iter().for_each(|copy| self.handle(source, copy));
+        }
         let Some((destination, packet)) = self.hub.handle(Instant::now(), source, packet) else { return };
         let queue = match destination {
             Source::Udp(route) => {

@@ -23,8 +23,8 @@ use crate::{
 
 const MAX_REQUEST: usize = 64 << 10;
 const NOTICES: usize = 1024;
-/// Room on its own relay for those who come and go.
-const PASSERS_BY: usize = 1024;
+/// Room on its own relay for those who come and go, as when a script runs one program after another.
+const PASSERS_BY: usize = 1 << 16;
 
 /// What a [`Coordinator`] gathers, and where.
 #[derive(Debug, Clone)]
@@ -178,7 +178,7 @@ async fn greet_all(endpoint: quinn::Endpoint, secret: Secret, events: mpsc::Unbo
         tokio::spawn(async move {
             let guest = timeout(DIAL_TIME, greet(incoming, &secret)).await.ok()??;
             let connection = guest.connection.clone();
-            events.send(Event::Came(guest)).ok()?;
+            events.send(Event::Came(guest.into())).ok()?;
             connection.closed().await;
             events.send(Event::Went).ok()
         });

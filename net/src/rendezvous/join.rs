@@ -2,16 +2,16 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use tokio::sync::oneshot;
+use tokio::{sync::oneshot, time::timeout};
 
 use super::{
     DIAL_TIME, Message, Place, Proof, Request,
     line::{self, Line},
-    printable, transport,
+    obituary, printable, transport,
 };
 use crate::{
     Error, Identity, Member, Roster, Ticket,
-    io::{Reach, Socket, on_own_thread},
+    io::{Socket, on_own_thread},
     relay::{Client, Id},
     tls::{SERVER_NAME, Tls},
 };
@@ -27,8 +27,8 @@ pub struct Joined {
     pub roster: Arc<Roster>,
     /// Its socket.
     pub socket: Socket,
-    /// Its place on the job's relay, if there is one that it may need.
-    pub relay: Option<Client>,
+    /// Its place on the job's relay, if there is one, and the key for the launchers' news there.
+    pub relay: Option<(Client, ring::hmac::Key)>,
 }
 
 /// Joins the ticket's job, and waits until every rank has. With `patience`, the job may not be there yet.
@@ -45,15 +45,19 @@ pub async fn join(
     let joined = on_own_thread("rankwise-join", async move || {
         let (endpoint, packets) = line::endpoint(member.relay_id, None)?;
         let mut line = Line::new(socket, ticket.pass(), member.relay_id, packets)?;
-        let request = Request { place, name: gethostname::gethostname().to_string_lossy().into(), member };
+        let request = Request {
+            place,
+            name: gethostname::gethostname().to_string_lossy().into(),
+            member: Member { place: Some(place), ..member },
+        };
         let outcome = tokio::select! {
             outcome = attend(&mut line, (&endpoint, &tls), &ticket, request, patience) => outcome,
             _ = dropped => Err(Error::Interrupted("the wait was given up".into())),
         };
         endpoint.close(0u8.into(), &[]);
         line.flush().await;
-        let (rank, roster) = outcome.inspect_err(|_| line.socket.flush())?;
-        let relay = (ticket.reach() == Reach::Network).then_some(line.client);
+        let (rank, roster) = outcome.inspect_err(|_| line.leave())?;
+        let relay = Some((line.client, obituary::key(&ticket)));
         Ok(Joined { rank, roster, socket: line.socket, relay })
     });
     joined?.await.map_err(std::io::Error::other)?
@@ -74,12 +78,10 @@ async fn attend(
     let connecting =
         endpoint.connect_with(config, Id::COORDINATOR.address(), SERVER_NAME).map_err(interrupted)?;
     line.open(DIAL_TIME).await?;
-    let connection = line.during(connecting.into_future()).await.map_err(|error| match error {
-        quinn::ConnectionError::TimedOut => {
-            interrupted("the relay answers, but the job is not there; has it ended?")
-        }
-        error => interrupted(error),
-    })?;
+    let connection = line.during(timeout(DIAL_TIME, connecting)).await;
+    let connection =
+        connection.map_err(|_| interrupted("the relay answers, but the job is not there; has it ended?"))?;
+    let connection = connection.map_err(interrupted)?;
     add_outside_addresses(&mut request.member, &line.client, ticket);
     let admitted = line.during(converse(&connection, ticket, &request)).await;
     let (rank, roster) = admitted.map_err(|error| match (error, connection.close_reason()) {
@@ -131,7 +133,7 @@ fn interrupted(cause: impl ToString) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Admission, Coordinator, Hosting, Secret};
+    use crate::{Admission, Coordinator, Hosting, Secret, io::Reach};
 
     #[tokio::test]
     #[ntest::timeout(60_000)]

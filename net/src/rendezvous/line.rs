@@ -141,12 +141,23 @@ impl Line {
         }
     }
 
-    async fn turn(&mut self) {
+    /// Frees this member's place on the relay.
+    pub fn leave(&mut self) {
+        self.client.leave();
+        self.send_hellos();
+        self.socket.flush();
+    }
+
+    fn send_hellos(&mut self) {
         let mut hello = Vec::new();
         while let Some(batch) = self.client.poll_transmit(Instant::now(), &mut hello) {
             self.socket.send(batch, &std::mem::take(&mut hello));
             self.early.iter().for_each(|packet| self.send_on(batch.route, packet));
         }
+    }
+
+    async fn turn(&mut self) {
+        self.send_hellos();
         let any = self.socket.receive(|Batch { route, stride }, datagrams| {
             for packet in datagrams.chunks(stride) {
                 let is_relay = self.client.is_relay(route.remote);

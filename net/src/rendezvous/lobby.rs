@@ -35,7 +35,7 @@ pub(super) struct Guest {
 }
 
 pub(super) enum Event {
-    Came(Guest),
+    Came(Box<Guest>),
     /// Some guest's connection has ended.
     Went,
     /// The job can no longer be complete, for this reason.
@@ -91,7 +91,7 @@ impl Lobby {
     pub async fn serve(mut self, mut events: mpsc::UnboundedReceiver<Event>) {
         while let Some(event) = events.recv().await {
             match event {
-                Event::Came(guest) => self.receive(guest).await,
+                Event::Came(guest) => self.receive(*guest).await,
                 Event::Went => self.see_off(),
                 Event::Abandon(reason) => self.abandon(reason),
                 Event::Overdue(time) => {
@@ -102,7 +102,8 @@ impl Lobby {
             while self.refusals.try_join_next().is_some() {}
         }
         self.abandon("the job's host has quit".into());
-        self.refusals.join_all().await;
+        // Its own ranks are among them, and have ended.
+        timeout(ANSWER_TIME / 3, self.refusals.join_all()).await.ok();
     }
 
     async fn receive(&mut self, guest: Guest) {
@@ -124,12 +125,12 @@ impl Lobby {
             }
             return;
         }
+        if is_open && self.guests.len() + 1 == self.ranks {
+            self.call_roll().await;
+        }
         self.guests.push(guest);
         if is_open {
             self.notify(format!("{name} has joined: {} of {} ranks", self.guests.len(), self.ranks));
-            if self.guests.len() == self.ranks {
-                self.call_roll().await;
-            }
         }
         if self.guests.len() == self.ranks {
             self.start();

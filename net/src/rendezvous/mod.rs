@@ -7,6 +7,7 @@ mod coordinator;
 mod join;
 mod line;
 mod lobby;
+pub(crate) mod obituary;
 mod place;
 #[cfg(unix)]
 mod pmi;
@@ -16,6 +17,7 @@ use std::{sync::Arc, time::Duration};
 pub use coordinator::{Coordinator, Hosting};
 pub use join::{Joined, join};
 pub use lobby::Admission;
+pub use obituary::announce_exit;
 pub use place::{Party, Place};
 #[cfg(unix)]
 pub use pmi::exchange_over_pmi;
@@ -78,7 +80,8 @@ fn transport() -> Arc<quinn::TransportConfig> {
     config
         .initial_rtt(Duration::from_millis(50))
         .keep_alive_interval(Some(Duration::from_secs(1)))
-        .max_idle_timeout(DIAL_TIME.try_into().ok())
+        // People may wait minutes for each other. A joiner that is dead is found by a roll call.
+        .max_idle_timeout(Duration::from_secs(30).try_into().ok())
         .max_concurrent_bidi_streams(4u8.into())
         .max_concurrent_uni_streams(1u8.into())
         .datagram_receive_buffer_size(None)

@@ -300,7 +300,7 @@ impl Neighbors {
                     None,
                 )
             }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => (State::Ended, Some(gone())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => (State::Ended, Some(Ending::Exited)),
             Err(error) => {
                 let cause =
                     format!("its shared memory cannot be opened: {error}; try RANKWISE_TRANSPORT=quic");
@@ -373,7 +373,7 @@ impl Neighbors {
                 self.timeout.map(|timeout| if pulse == 0 { timeout.max(SEARCH_TIME) } else { timeout });
             link.pulse = (pulse, silence);
             if !silence.is_zero() && !self.memory.is_for_threads() && handle.is_gone() {
-                self.news.push((place, Some(gone())));
+                self.news.push((place, Some(Ending::Exited)));
             } else if let Some(limit) = limit.filter(|&limit| silence >= limit) {
                 self.news.push((place, Some(Ending::silent(limit))));
             }
@@ -392,8 +392,4 @@ impl Open {
             busy.push(place);
         }
     }
-}
-
-fn gone() -> Ending {
-    Ending::Lost("its process has ended".into())
 }

@@ -52,6 +52,6 @@ fn main() -> ExitCode {
     });
     outcome.unwrap_or_else(|error| Err(error.into())).unwrap_or_else(|error| {
         eprintln!("rankwise: {error:#}");
-        ExitCode::FAILURE
+        if error.is::<launch::Missing>() { launch::Missing::STATUS.into() } else { ExitCode::FAILURE }
     })
 }

@@ -1,20 +1,14 @@
 //! Collective calls: their numbers, their contracts, and how a failure reaches every rank.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, panic::Location};
 
 use rankwise_collectives::Contract;
 
-use super::{Actor, CallKey, CommId, MessageKey, Space, TaskKey, wire::Frame};
+use super::{Actor, CallKey, CommId, Site, Space, TaskKey, wire::Frame};
 use crate::{Cause, comm::Group};
 
 /// Counts are remembered for this many communicators after they are gone.
 const REMEMBERED: usize = 1024;
-
-/// How often a call that has not ended shows its contract to the next rank.
-const REMIND_EVERY: Duration = Duration::from_millis(500);
 
 /// How long a communicator lasts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -31,7 +25,7 @@ pub(crate) enum Life {
 /// A communicator. Other ranks may speak of one before this rank has opened it.
 #[derive(Debug, Default)]
 pub(super) struct Comm {
-    name: String,
+    pub name: String,
     pub group: Option<Group>,
     pub maps: super::atlas::Maps,
     pub life: Life,
@@ -40,8 +34,8 @@ pub(super) struct Comm {
     is_open: bool,
     /// The collectives called so far.
     pub called: u64,
-    /// The latest call to have ended, for explaining a message that comes after it.
-    latest: Option<(u64, Contract)>,
+    /// The agreements begun so far, which count by themselves.
+    pub agreements: u64,
     /// Calls that have failed by themselves.
     failed: BTreeMap<u64, Cause>,
     /// The call from which on all fail.
@@ -50,30 +44,21 @@ pub(super) struct Comm {
 
 #[derive(Debug)]
 pub(super) struct Call {
-    comm: CommId,
-    number: u64,
-    task: TaskKey,
-    contract: Option<Contract>,
-    heard: Option<Contract>,
-    failure: Option<Box<Cause>>,
-    /// Whether it was open at the last round of reminders.
-    is_slow: bool,
+    pub comm: CommId,
+    pub number: u64,
+    pub task: TaskKey,
+    pub site: Site,
+    /// What the actor's clock showed when it was made.
+    pub age: u64,
+    pub contract: Option<Contract>,
+    pub heard: Option<Contract>,
+    pub failure: Option<Box<Cause>>,
 }
 
 impl Comm {
-    fn failure(&self, call: u64) -> Option<&Cause> {
+    pub fn failure(&self, call: u64) -> Option<&Cause> {
         let broken = self.broken.as_ref().filter(|(first, _)| *first <= call);
         self.failed.get(&call).or(broken.map(|(_, cause)| cause))
-    }
-
-    fn contract_of_ended(&self, call: u64) -> Option<Contract> {
-        self.latest.filter(|(latest, _)| *latest == call).map(|(_, contract)| contract)
-    }
-
-    fn mismatch(&self, number: u64, mut sides: [(usize, String); 2]) -> Cause {
-        sides.sort();
-        let (ranks, calls) = (sides.each_ref().map(|side| side.0), sides.map(|side| side.1));
-        Cause::Mismatch { communicator: self.name.clone(), number, ranks, calls }
     }
 }
 
@@ -106,6 +91,7 @@ impl Actor {
         }
         let (count, group) = (comm.called, comm.group.take());
         self.comms.remove(&id);
+        self.revoked.remove(&id);
         for message in self.matcher.messages_in(Space { comm: id, call: None }).collect::<Vec<_>>() {
             self.discard(message);
         }
@@ -117,7 +103,13 @@ impl Actor {
     }
 
     /// Gives a collective its number.
-    pub fn open_call(&mut self, id: CommId, task: TaskKey) -> (CallKey, Space) {
+    pub fn open_call(
+        &mut self,
+        id: CommId,
+        task: TaskKey,
+        location: &'static Location<'static>,
+    ) -> (CallKey, Space, Site) {
+        let (site, age) = (self.contracts.site_of(location), self.tick());
         let comm = self.comm(id);
         let number = comm.called;
         comm.called += 1;
@@ -125,11 +117,11 @@ impl Actor {
         let failure = failure
             .or_else(|| self.check_running(private).and_then(|()| self.check_members(id, number)).err())
             .map(Box::new);
-        let call = Call { comm: id, number, task, contract: None, heard: None, failure, is_slow: false };
+        let call = Call { comm: id, number, task, site, age, contract: None, heard: None, failure };
         let key = self.calls.insert(call);
         let space = Space { comm: id, call: Some(number) };
         self.open_calls.insert(space, key);
-        (key, space)
+        (key, space, site)
     }
 
     /// A call's communicator and number.
@@ -145,19 +137,6 @@ impl Actor {
             .map_or(Ok(()), |cause| Err(cause.clone()))
     }
 
-    /// Sets a call's contract, and holds the messages that came before against it.
-    pub fn declare(&mut self, key: CallKey, contract: &Contract) {
-        let call = &mut self.calls[key];
-        call.contract = Some(*contract);
-        let mut disagreeing = None;
-        for message in self.matcher.messages_in(Space { comm: call.comm, call: Some(call.number) }) {
-            let Some(theirs) = &self.messages[message].contract else { continue };
-            call.heard.get_or_insert(*theirs);
-            disagreeing = disagreeing.or((!contract.agrees_with(theirs)).then_some(message));
-        }
-        disagreeing.map(|message| self.vet(message));
-    }
-
     /// The contract in the first message for a call.
     pub fn heard(&self, call: CallKey) -> Option<Contract> {
         self.calls[call].heard
@@ -165,14 +144,16 @@ impl Actor {
 
     /// Ends a call. If it fails here and the others may not know, they are told.
     pub fn close_call(&mut self, key: CallKey, outcome: Option<Result<(), &Cause>>) {
-        let Call { comm, number, contract, .. } = self.calls.remove(key).expect("a call ends once");
+        let Call { comm, number, contract, site, failure, .. } =
+            self.calls.remove(key).expect("a call ends once");
         let space = Space { comm, call: Some(number) };
         self.open_calls.remove(&space);
-        self.comm(comm).latest = contract.map(|contract| (number, contract));
-        let rank = self.me;
+        self.contracts.note_end(space, contract, site);
+        let (rank, cause) = (self.me, outcome.map_or(failure.as_deref(), Result::err));
+        self.contracts.has_shown_mismatch |= matches!(cause, Some(Cause::Mismatch { .. }));
         match outcome {
             Some(Ok(())) => return,
-            _ if self.comms[&comm].failure(number).is_some() => {}
+            _ if self.comms[&comm].failure(number).is_some() || self.check_revoked(comm).is_err() => {}
             Some(Err(Cause::Invalid(fault))) => {
                 self.abort(comm, number, false, Cause::Refused { rank, fault: fault.clone() })
             }
@@ -188,75 +169,6 @@ impl Actor {
         for message in self.matcher.messages_in(space).collect::<Vec<_>>() {
             self.discard(message);
         }
-    }
-
-    /// Checks an arriving message against its call, and says whether it is wanted.
-    pub(super) fn vet(&mut self, key: MessageKey) -> bool {
-        let message = &self.messages[key];
-        let (from, space) = (message.from(), message.address.space);
-        let (Some(number), Some(theirs)) = (space.call, message.contract) else { return true };
-        let ours = match self.open_calls.get(&space) {
-            Some(&call) => {
-                let call = &mut self.calls[call];
-                self.tasks.wake(call.task);
-                if call.failure.is_some() || call.contract.is_none_or(|ours| ours.agrees_with(&theirs)) {
-                    call.heard.get_or_insert(theirs);
-                    return true;
-                }
-                call.contract
-            }
-            None => match self.comms.get(&space.comm).filter(|comm| number < comm.called) {
-                None => return true,
-                Some(comm) if comm.failure(number).is_some() => return false,
-                Some(comm) => comm.contract_of_ended(number),
-            },
-        };
-        self.abort_for_mismatch((space.comm, number), ours, from, &theirs);
-        false
-    }
-
-    /// Has slow calls show their contracts, since ranks that disagree may both wait to receive.
-    #[inline]
-    pub(super) fn remind(&mut self, now: Instant) {
-        if Some(now) < self.next_reminder {
-            return;
-        }
-        self.next_reminder = Some(now + REMIND_EVERY);
-        for Call { comm, number, contract, is_slow, .. } in self.calls.values_mut() {
-            let (true, Some(contract), Some(group)) =
-                (std::mem::replace(is_slow, true), *contract, &self.comms[comm].group)
-            else {
-                continue;
-            };
-            // The next in the job's order, on which both groups of an intercommunicator agree.
-            let next = group.members().min_by_key(|&peer| peer.wrapping_sub(self.me + 1));
-            let frame = Frame::Calling { comm: *comm, call: *number, contract };
-            self.replies.extend(next.map(|peer| (peer, frame)));
-        }
-    }
-
-    pub(super) fn on_calling(&mut self, from: usize, id: CommId, number: u64, theirs: &Contract) {
-        let Some(comm) = self.comms.get(&id).filter(|comm| comm.failure(number).is_none()) else { return };
-        let ours = match self.open_calls.get(&Space { comm: id, call: Some(number) }) {
-            Some(&call) => self.calls[call].contract,
-            None => comm.contract_of_ended(number),
-        };
-        if ours.is_some_and(|ours| !ours.agrees_with(theirs)) {
-            self.abort_for_mismatch((id, number), ours, from, theirs);
-        }
-    }
-
-    fn abort_for_mismatch(
-        &mut self,
-        (id, number): (CommId, u64),
-        ours: Option<Contract>,
-        from: usize,
-        theirs: &Contract,
-    ) {
-        let unknown = || ["a collective that needed nothing from it".into(), theirs.to_string()];
-        let [ours, theirs] = ours.map_or_else(unknown, |ours| ours.contrast(theirs));
-        let cause = self.comms[&id].mismatch(number, [(self.me, ours), (from, theirs)]);
-        self.abort(id, number, true, cause);
     }
 
     /// Fails all calls on a private communicator, on this rank alone.
@@ -297,7 +209,8 @@ impl Actor {
         }
     }
 
-    fn abort(&mut self, comm: CommId, call: u64, onward: bool, cause: Cause) {
+    pub(super) fn abort(&mut self, comm: CommId, call: u64, onward: bool, cause: Cause) {
+        self.contracts.note_failure(&cause);
         self.blames_peer.get_or_insert(false);
         self.fail_calls(comm, call, onward, &cause);
         let frame = Frame::Abort { comm, call, onward, cause: Box::new(cause) };
@@ -305,8 +218,10 @@ impl Actor {
         self.replies.extend(members.filter(|&peer| peer != self.me).map(|peer| (peer, frame.clone())));
     }
 
-    /// Checks that no member of the communicator is known never to make this call.
+    /// Checks that no member of the communicator has revoked it, or is known never to make this call.
+    #[inline]
     fn check_members(&self, id: CommId, number: u64) -> Result<(), Cause> {
+        self.check_revoked(id)?;
         if self.absent.is_empty() {
             return Ok(());
         }
@@ -319,7 +234,7 @@ impl Actor {
             .try_for_each(|&peer| self.check_calling(peer, id, number, private))
     }
 
-    fn comm(&mut self, id: CommId) -> &mut Comm {
+    pub(super) fn comm(&mut self, id: CommId) -> &mut Comm {
         self.comms.entry(id).or_default()
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rankwise_net::{Ending, Peers};
 use rustc_hash::FxHashMap;
 
-use super::{Actor, CommId, wire::Frame};
+use super::{Actor, CommId, Space, wire::Frame};
 use crate::{Cause, comm::Group};
 
 /// After both have said goodbye, a peer that stays silent this many round trips is taken to be gone.
@@ -24,10 +24,21 @@ pub(super) struct Presence {
     said_goodbye: bool,
     /// Why it failed or was lost.
     failure: Option<String>,
+    /// Its process is known to have ended, so it is on no other side of a partition.
+    has_exited: bool,
+    /// The survivors have agreed to go on without it.
+    is_written_off: bool,
     /// It has all that this rank sent.
     flushed: bool,
     pub ended: bool,
     give_up_at: Option<Instant>,
+}
+
+impl Presence {
+    /// Whether it made that call, as far as its counts tell.
+    pub fn has_called(&self, Space { comm, call }: Space) -> bool {
+        self.called.get(&comm).map_or(self.has_forgotten, |&count| call < Some(count))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -113,6 +124,7 @@ impl Actor {
             .into_iter()
             .for_each(|id| self.withdraw(peers, id, true));
         let open: Vec<_> = (0..self.peers.len()).filter(|&peer| peer != rank).collect();
+        self.show_last_calls();
         self.announce(&Frame::Goodbye { failure });
         self.send_replies(peers);
         open.iter().for_each(|&peer| peers.finish(peer));
@@ -122,16 +134,29 @@ impl Actor {
 
     /// Once every link is closed: whether all peers left in order.
     pub fn departure(&self) -> Option<Result<(), Cause>> {
-        self.leaving.as_ref().filter(|leaving| leaving.said_goodbye && leaving.open.is_empty())?;
-        let failed = self.absent.iter().find(|&&peer| self.peers[peer].presence.failure.is_some());
-        Some(failed.map_or(Ok(()), |&peer| Err(self.absence(peer))))
+        let leaving =
+            self.leaving.as_ref().filter(|leaving| leaving.said_goodbye && leaving.open.is_empty())?;
+        let has_failed = |presence: &Presence| presence.failure.is_some() && !presence.is_written_off;
+        let failed = self.absent.iter().find(|&&peer| has_failed(&self.peers[peer].presence));
+        let mismatch = leaving.patient.then(|| self.unshown_mismatch()).flatten();
+        Some(mismatch.or(failed.map(|&peer| self.absence(peer))).map_or(Ok(()), Err))
+    }
+
+    /// Whether the peer is known to take part in nothing any more, anywhere.
+    pub fn has_exited(&self, peer: usize) -> bool {
+        let presence = &self.peers[peer].presence;
+        presence.has_exited || presence.said_goodbye || presence.closing
+    }
+
+    /// Notes that the survivors go on without the peer, so that its loss is no error at shutdown.
+    pub fn write_off(&mut self, peer: usize) {
+        self.peers[peer].presence.is_written_off = true;
     }
 
     /// When there is work even without news.
     pub fn deadline(&self) -> Option<Instant> {
         let open = self.leaving.iter().flat_map(|leaving| &leaving.open);
-        let reminder = self.next_reminder.filter(|_| !self.calls.is_empty());
-        open.filter_map(|&peer| self.peers[peer].presence.give_up_at).chain(reminder).min()
+        open.filter_map(|&peer| self.peers[peer].presence.give_up_at).chain(self.review_due()).min()
     }
 
     #[inline]
@@ -177,7 +202,7 @@ impl Actor {
         private: bool,
     ) -> Result<(), Cause> {
         let presence = &self.peers[peer].presence;
-        let made_it = presence.called.get(&comm).map_or(presence.has_forgotten, |&count| number < count);
+        let made_it = presence.has_called(Space { comm, call: Some(number) });
         let may_have = match presence {
             Presence { said_goodbye: true, .. } => made_it,
             Presence { ended: true, .. } => false,
@@ -206,13 +231,24 @@ impl Actor {
     }
 
     pub(super) fn on_ended(&mut self, peer: usize, ending: Ending) {
-        let presence = &mut self.peers[peer].presence;
+        let (presence, ending_is_news) = (&mut self.peers[peer].presence, ending != Ending::Closed);
         presence.ended = true;
         if !presence.said_goodbye {
-            presence.failure = Some(match ending {
-                Ending::Closed => "it closed the connection without a goodbye".into(),
+            let has_exited = ending == Ending::Exited;
+            let reason = match ending {
+                Ending::Closed => "it has given up on this rank".into(),
+                Ending::Exited => "its process has ended".into(),
                 Ending::Lost(reason) => reason,
-            });
+            };
+            (presence.failure, presence.has_exited) = (Some(reason.clone()), has_exited);
+            // A peer that has cut this rank off is not lost to the others.
+            if ending_is_news {
+                self.tell_others(&Frame::Lost {
+                    rank: peer,
+                    reason: super::short(&reason).into(),
+                    has_exited,
+                });
+            }
         }
         self.discard_partial(peer);
         self.on_absence(peer);

@@ -5,14 +5,17 @@
 
 mod atlas;
 mod calls;
+mod contracts;
 mod credit;
 mod index;
 mod leaving;
 mod matching;
 mod payload;
 mod receiving;
+mod recovery;
 mod sending;
 mod tasks;
+mod waits;
 mod wire;
 
 use std::{collections::VecDeque, time::Instant};
@@ -28,8 +31,9 @@ use rustc_hash::FxHashMap;
 pub(crate) use sending::Sending;
 use slotmap::SlotMap;
 pub(crate) use tasks::Tasks;
+pub(crate) use waits::Unpolled;
 use wire::Frame;
-pub(crate) use wire::{CommId, Envelope, Space, short};
+pub(crate) use wire::{CommId, Envelope, Site, Space, short};
 
 slotmap::new_key_type! {
     /// An operation that may have to wait.
@@ -46,6 +50,7 @@ struct Peer {
     sent: wire::Recent,
     received: wire::Recent,
     presence: Presence,
+    sites: contracts::PeerSites,
     /// Every bulk stream below this number has had its envelope.
     announced: u64,
     /// Bytes of bulk streams that came before their envelopes.
@@ -77,7 +82,9 @@ pub(crate) struct Actor {
     blames_peer: Option<bool>,
     calls: SlotMap<CallKey, calls::Call>,
     open_calls: FxHashMap<Space, CallKey>,
-    next_reminder: Option<Instant>,
+    contracts: contracts::Contracts,
+    pub waits: waits::Waits,
+    revoked: FxHashMap<CommId, crate::Cause>,
     /// The peers that are no longer simply present.
     absent: Vec<usize>,
     leaving: Option<Leaving>,
@@ -94,6 +101,7 @@ impl Actor {
             sent: Default::default(),
             received: Default::default(),
             presence: Presence::default(),
+            sites: Default::default(),
             announced: 0,
             early: 0,
         };
@@ -122,7 +130,7 @@ impl Actor {
             });
         }
         self.watch_link(peers, now);
-        self.remind(now);
+        self.review_waits(now);
         self.send_replies(peers);
         self.go_on_leaving(peers, now);
         while let Some(peer) = self.cut.pop() {
@@ -154,7 +162,10 @@ impl Actor {
             Event::Parcel(id, parcel) => return self.on_parcel(peer, id, parcel),
             Event::Writable(id) => self.on_writable(id),
             Event::Flushed => self.on_flushed(peer),
-            Event::Ended(ending) => self.on_ended(peer, ending),
+            Event::Ended(ending) => {
+                self.cut.extend((ending == Ending::Exited).then_some(peer));
+                self.on_ended(peer, ending);
+            }
         }
         Ok(())
     }
@@ -177,12 +188,20 @@ impl Actor {
             Frame::Credit(grant) => self.peers[peer].credit.add(grant),
             Frame::Abort { comm, call, onward, cause } => {
                 self.blames_peer.get_or_insert(true);
+                self.contracts.note_failure(&cause);
                 // A communicator that is gone stays gone.
                 if self.former_comms.iter().all(|former| former.0 != comm) {
                     self.fail_calls(comm, call, onward, &cause);
                 }
             }
-            Frame::Calling { comm, call, contract } => self.on_calling(peer, comm, call, &contract),
+            Frame::Site(text) => return self.on_site(peer, text),
+            Frame::Calling { comm, call, contract, site } => {
+                self.on_calling(peer, Space { comm, call: Some(call) }, contract, site)
+            }
+            Frame::Lost { rank, reason, has_exited } => return self.on_lost(rank, &reason, has_exited),
+            Frame::Revoked { comm, cause } => self.revoke(comm, *cause),
+            Frame::Inquiry => self.on_inquiry(peer),
+            Frame::Account(account) => self.on_account(peer, &account),
             Frame::Committed { id } => self.on_committed(peer, id),
             Frame::Forgot => self.peers[peer].presence.has_forgotten = true,
             Frame::Called { comm, count } => self.on_called(peer, comm, count),

@@ -10,16 +10,17 @@ use rankwise_collectives::{Arrival, Contract, element::Signature};
 use rankwise_net::Parcel;
 
 use super::{
-    Actor, Envelope, MessageKey, Pattern, ReceiveKey, TaskKey, Violation, payload::Payload, wire::Frame,
+    Actor, Envelope, MessageKey, Pattern, ReceiveKey, Site, TaskKey, Violation, payload::Payload, wire::Frame,
 };
 
 #[derive(Debug)]
 pub(super) struct Message {
     pub address: Pattern,
     pub contract: Option<Contract>,
+    pub site: Site,
     age: u64,
-    signature: Signature,
-    len: usize,
+    pub signature: Signature,
+    pub len: usize,
     arrived: usize,
     read: usize,
     payload: Payload,
@@ -28,7 +29,7 @@ pub(super) struct Message {
     held_at: Option<usize>,
     /// The credit that it takes up until it is matched.
     cost: usize,
-    receive: Option<ReceiveKey>,
+    pub receive: Option<ReceiveKey>,
     returned: bool,
     /// It has no last byte to wait for, but its send may still be cancelled.
     uncommitted: bool,
@@ -36,10 +37,10 @@ pub(super) struct Message {
 
 #[derive(Debug)]
 pub(super) struct Receive {
-    pattern: Pattern,
-    age: u64,
+    pub pattern: Pattern,
+    pub age: u64,
     task: TaskKey,
-    message: Option<MessageKey>,
+    pub message: Option<MessageKey>,
 }
 
 /// A bulk stream that has not ended.
@@ -81,10 +82,11 @@ impl Message {
     }
 
     fn new(peer: usize, envelope: Envelope, len: usize, cost: usize, payload: Payload) -> Self {
-        let Envelope { space, tag, signature, contract } = envelope;
+        let Envelope { space, tag, signature, contract, site } = envelope;
         Self {
             address: Pattern { space, from: Some(peer as u32), tag: Some(tag) },
             contract,
+            site,
             age: 0,
             signature,
             len,

@@ -27,7 +27,8 @@ pub(crate) struct Sending {
 
 #[derive(Debug)]
 pub(super) struct Send {
-    to: usize,
+    pub to: usize,
+    pub envelope: Envelope,
     task: TaskKey,
     written: usize,
     /// How much may be written; `None` if the send may not even end.
@@ -45,9 +46,11 @@ impl Actor {
     ) -> Result<Option<usize>, Cause> {
         let Sending { to, len, .. } = *message;
         self.check_listening(to)?;
+        self.check_revoked(message.envelope.space.comm)?;
         let id = match message.id {
             Some(id) => id,
             None => {
+                self.introduce(to, message.envelope.site, |frame| frame.send(peers, to));
                 let unmatched = len.checked_sub(message.synchronous.into());
                 let prepaid = unmatched.and_then(|len| self.peers[to].credit.prepay(len));
                 if prepaid == Some(len) && ready == len && len <= peers.frame_payload(to) {
@@ -91,6 +94,7 @@ impl Actor {
     ) -> Result<bool, Cause> {
         let Sending { to, len, .. } = *message;
         self.check_listening(to)?;
+        self.check_revoked(message.envelope.space.comm)?;
         let id = message.id.unwrap_or_else(|| {
             let prepaid = self.peers[to].credit.prepay(len);
             self.begin_stream(peers, message, prepaid)
@@ -107,7 +111,7 @@ impl Actor {
     fn begin_stream(&mut self, peers: &mut Peers, message: &mut Sending, prepaid: Option<usize>) -> u64 {
         let (Sending { to, envelope, len, task, .. }, id) = (*message, *message.id.insert(self.tick()));
         Frame::Streamed { envelope, id, len, prepaid }.send(peers, to);
-        self.sends.insert(id, Send { to, task, written: 0, allowed: prepaid });
+        self.sends.insert(id, Send { to, envelope, task, written: 0, allowed: prepaid });
         id
     }
 

@@ -12,6 +12,9 @@ const MAX_ENVELOPE: usize = 192;
 /// Identifies a communicator on all of its ranks.
 pub(crate) type CommId = u64;
 
+/// Where in its source a rank made a collective call, as its place in that rank's list. 0 is nowhere.
+pub(crate) type Site = u32;
+
 /// The messages that can match each other: a communicator's own, or those of one of its collectives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Space {
@@ -26,6 +29,7 @@ pub(crate) struct Envelope {
     pub tag: u32,
     pub signature: Signature,
     pub contract: Option<Contract>,
+    pub site: Site,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -33,38 +37,93 @@ pub(super) enum Frame {
     /// A message whose payload is the rest of the frame.
     Inline(Envelope),
     /// The same, with one of the [`Recent`] envelopes but for its call.
-    Again { slot: u8, call: Option<u64> },
+    Again {
+        slot: u8,
+        call: Option<u64>,
+    },
     /// A message whose payload is bulk stream `id`. Credit covers `prepaid` bytes, or not even the
     /// envelope; the rest waits for `Matched`.
-    Streamed { envelope: Envelope, id: u64, len: usize, prepaid: Option<usize> },
+    Streamed {
+        envelope: Envelope,
+        id: u64,
+        len: usize,
+        prepaid: Option<usize>,
+    },
     /// A receive has matched that message.
-    Matched { id: u64 },
+    Matched {
+        id: u64,
+    },
     /// That message is empty and was not paid for, and its send has now ended.
-    Committed { id: u64 },
+    Committed {
+        id: u64,
+    },
     /// That message's send was cancelled.
-    Withdrawn { id: u64 },
+    Withdrawn {
+        id: u64,
+    },
     /// More room for unmatched messages.
     Credit(usize),
-    /// The sender has long been in this call.
-    Calling { comm: CommId, call: u64, contract: Contract },
+    /// The sender's next [`Site`].
+    Site(String),
+    /// The sender has long been in this call, or made it shortly before its goodbye.
+    Calling {
+        comm: CommId,
+        call: u64,
+        contract: Contract,
+        site: Site,
+    },
+    /// A rank is lost, to the sender and so to all.
+    Lost {
+        rank: usize,
+        reason: String,
+        has_exited: bool,
+    },
+    /// That rank has revoked a communicator.
+    Revoked {
+        comm: CommId,
+        cause: Box<Cause>,
+    },
+    /// The sender has waited long, and asks what the receiver is doing.
+    Inquiry,
+    Account(String),
     /// A collective has failed, and with `onward` all later ones too.
-    Abort { comm: CommId, call: u64, onward: bool, cause: Box<Cause> },
+    Abort {
+        comm: CommId,
+        call: u64,
+        onward: bool,
+        cause: Box<Cause>,
+    },
     /// To rank 0: the sender's link is now like this.
     LinkChanged(Estimate),
     /// The next map is the last with this change.
-    NewMap { version: u32, rank: usize, estimate: Estimate },
+    NewMap {
+        version: u32,
+        rank: usize,
+        estimate: Estimate,
+    },
     /// The sender may use the map before `version` for the calls before `until`.
-    KeepsMap { version: u32, comm: CommId, until: u64 },
+    KeepsMap {
+        version: u32,
+        comm: CommId,
+        until: u64,
+    },
     /// It has said all of those.
-    ReadyForMap { version: u32 },
+    ReadyForMap {
+        version: u32,
+    },
     /// Before `Closing` and `Goodbye`: the sender's last count of collectives on a communicator.
-    Called { comm: CommId, count: u64 },
+    Called {
+        comm: CommId,
+        count: u64,
+    },
     /// Those counts leave out some communicators that the sender no longer has.
     Forgot,
     /// The sender starts no more operations.
     Closing,
     /// The sender's last frame, and why it fails, if it does.
-    Goodbye { failure: Option<String> },
+    Goodbye {
+        failure: Option<String>,
+    },
 }
 
 impl Frame {
@@ -108,8 +167,8 @@ impl Recent {
     #[inline]
     pub fn frame_for(&mut self, envelope: &Envelope) -> Frame {
         let is_like = |known: &Envelope| {
-            (known.space.comm, known.tag, known.signature)
-                == (envelope.space.comm, envelope.tag, envelope.signature)
+            (known.space.comm, known.tag, known.site, known.signature)
+                == (envelope.space.comm, envelope.tag, envelope.site, envelope.signature)
                 && known.contract == envelope.contract
         };
         let Some(slot) = self.envelopes.iter().position(is_like) else {

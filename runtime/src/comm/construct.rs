@@ -95,6 +95,7 @@ impl Comm {
     ///
     /// Those of [every collective](Comm#collectives) that this rank already knows of.
     #[doc(alias = "dup")]
+    #[track_caller]
     pub fn duplicate(&mut self) -> Result<Self> {
         let id = self.construct("duplicate", Ok(()))?;
         Ok(self.child(id, "duplicate", self.context.groups.clone()))
@@ -113,6 +114,7 @@ impl Comm {
     /// # Errors
     ///
     /// As for [`duplicate`](Self::duplicate), or if `group` has a rank that this communicator lacks.
+    #[track_caller]
     pub fn create(&mut self, group: &Group) -> Result<Option<Self>> {
         let id = self.construct("create", self.check_subgroup("group", group))?;
         Ok(group.rank().map(|_| self.subset(id, "group", group.clone())))
@@ -130,6 +132,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Comm#collectives).
+    #[track_caller]
     pub fn split(
         &mut self,
         color: Option<u64>,
@@ -154,8 +157,9 @@ impl Comm {
     ///
     /// As for [`duplicate`](Self::duplicate).
     #[doc(alias = "split_type")]
+    #[track_caller]
     pub fn split_by_host(&mut self) -> Result<Self> {
-        self.split_by("host", |location| location.host)
+        self.split_by("split_by_host", |location| location.host)
     }
 
     /// Makes a communicator for each site: the ranks on one local network, within 2 ms there and back.
@@ -170,17 +174,19 @@ impl Comm {
     /// # Errors
     ///
     /// As for [`duplicate`](Self::duplicate).
+    #[track_caller]
     pub fn split_by_site(&mut self) -> Result<Self> {
-        self.split_by("site", |location| location.site)
+        self.split_by("split_by_site", |location| location.site)
     }
 
-    fn split_by(&mut self, label: &str, place: fn(Location) -> usize) -> Result<Self> {
-        let id = self.construct("split", Ok(()))?;
+    #[track_caller]
+    fn split_by(&mut self, name: &'static str, place: fn(Location) -> usize) -> Result<Self> {
+        let id = self.construct(name, Ok(()))?;
         let Context { groups, host, .. } = &*self.context;
         let atlas = host.lock().actor.atlas().clone();
         let locations = atlas.locations();
         let here = groups.local.members().filter(|&peer| place(locations[peer]) == place(locations[host.me]));
-        Ok(self.subset(id, label, groups.local.of(here)))
+        Ok(self.subset(id, name.trim_start_matches("split_by_"), groups.local.of(here)))
     }
 
     /// A channel that no name of the user's can open.

@@ -7,6 +7,7 @@ mod group;
 mod inter;
 mod p2p;
 mod persistent;
+mod recovery;
 mod topology;
 
 use std::{fmt, ops::Deref, sync::Arc};
@@ -18,6 +19,7 @@ pub use inter::{InterComm, Root};
 pub use p2p::{Any, Incoming, Mailbox, Message, Outgoing, Recv, Source, Status, Tag};
 pub use persistent::Persistent;
 use rankwise_collectives::{Forced, Kind};
+pub use recovery::Agreement;
 pub use topology::{Cartesian, Edges, Graph, Grid, Topology, balanced_dims};
 
 use crate::{Layer, Result, actor::short, start::Session};

@@ -135,6 +135,7 @@ macro_rules! persistent_collectives {
             /// # Errors
             ///
             /// As for [`Comm::duplicate`].
+            #[track_caller]
             pub fn persistent<D: Lend, W: Work + 'static>(
                 &mut self,
                 data: D,

@@ -35,6 +35,13 @@ pub(super) async fn serve(rank: Arc<Rank>) {
 fn take_turn(rank: &Rank, readiness: &mut Option<Readiness>) -> Home {
     let mut guard = rank.lock();
     let (state, now) = (&mut *guard, Instant::now());
+    // A log may block, and is the user's code.
+    state
+        .actor
+        .waits
+        .notices
+        .drain(..)
+        .for_each(|notice| drop(std::thread::Builder::new().spawn(move || super::publish(&notice))));
     let before = state.turns.home;
     state.turns.home = match before {
         Home::Stopped => Home::Stopped,
@@ -45,7 +52,11 @@ fn take_turn(rank: &Rank, readiness: &mut Option<Readiness>) -> Home {
         _ => {
             // Without a descriptor to spare, the task looks at the socket every millisecond.
             *readiness = readiness.take().or_else(|| state.node.socket().readiness().ok());
-            if state.step(now) || state.node.has_work() || state.node.set_sleeping(true) {
+            if state.step(now)
+                || !state.actor.waits.notices.is_empty()
+                || state.node.has_work()
+                || state.node.set_sleeping(true)
+            {
                 Home::Rung
             } else {
                 Home::Listening(state.deadline())

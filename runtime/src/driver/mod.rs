@@ -20,7 +20,11 @@ use tokio::sync::Notify;
 use turns::{Manner, Turns};
 pub(crate) use wait::{Attempt, Waiter, is_giving_way, without_spinning};
 
-use crate::{Error, actor::Actor, comm::Workspace};
+use crate::{
+    Error,
+    actor::{Actor, Unpolled},
+    comm::Workspace,
+};
 
 const IDLE: Duration = Duration::from_millis(900);
 
@@ -31,6 +35,7 @@ pub(crate) struct Rank {
     /// As in a [`Location`](rankwise_collectives::Location).
     pub crowding: f64,
     pub threads: Arc<Threads>,
+    pub unpolled: Unpolled,
     state: Mutex<State>,
     /// Wakes the home task.
     bell: Notify,
@@ -67,7 +72,7 @@ impl Rank {
     ) -> Arc<Self> {
         let (turns, is_emulated) =
             (Turns::new(Manner::new(load, is_rationed), node.peers.has_remote()), node.is_emulated());
-        let crowding = (load - 1.0).max(0.0);
+        let (crowding, unpolled) = ((load - 1.0).max(0.0), actor.waits.unpolled.clone());
         let state = Mutex::new(State {
             actor,
             node,
@@ -77,7 +82,8 @@ impl Rank {
             turns,
             idle: Idle { tick: 0, is_trimmed: true, check_at: Instant::now() },
         });
-        let rank = Arc::new(Self { me, is_emulated, crowding, threads, state, bell: Notify::new() });
+        let rank =
+            Arc::new(Self { me, is_emulated, crowding, threads, unpolled, state, bell: Notify::new() });
         rank.threads.spawn_home(home::serve(rank.clone()));
         rank
     }
@@ -107,6 +113,15 @@ impl Rank {
     #[inline]
     pub fn access(&self) -> Access<'_> {
         Access::new(self)
+    }
+}
+
+/// Shows a notice to the user: in their log, or else on standard error.
+pub(crate) fn publish(notice: &str) {
+    if tracing::dispatcher::has_been_set() {
+        tracing::warn!("{notice}");
+    } else {
+        std::io::Write::write_all(&mut std::io::stderr(), format!("rankwise: {notice}\n").as_bytes()).ok();
     }
 }
 

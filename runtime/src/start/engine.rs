@@ -5,6 +5,7 @@ use rankwise_net::variables;
 use super::ancestry::{self, Ancestor};
 use crate::{Error, Result, settings::variable};
 
+pub(super) const JOB: &str = "RANKWISE_JOB";
 const SIZE: &str = "RANKWISE_SIZE";
 
 /// A launcher that gives no ticket, and its variables. Of several names the first that is set counts.
@@ -94,7 +95,8 @@ impl Engine {
         match first_set(self.rank) {
             // A batch script is task 0 of no step.
             Some(rank @ "SLURM_PROCID") => {
-                own(self.size[0]).is_some() || own(rank).is_some_and(|rank| rank != "0")
+                first_set(&[self.size[0], "SLURM_STEP_ID"]).is_some()
+                    || own(rank).is_some_and(|rank| rank != "0")
             }
             Some("RANK") => first_set(self.size).is_some(),
             Some(variables::RANK) => own(variables::TICKET).is_none(),
@@ -130,7 +132,7 @@ impl Engine {
 
     /// What tells the job from others that have the same secret file.
     pub fn job(&self) -> String {
-        self.job.iter().filter_map(|name| own(name)).collect::<Vec<_>>().join("/")
+        self.job.iter().chain(&[JOB]).filter_map(|name| own(name)).collect::<Vec<_>>().join("/")
     }
 
     pub fn first_host(&self) -> Option<String> {

@@ -118,7 +118,8 @@ impl Formed {
                 Instant::now(),
             )?;
             relay.into_iter().for_each(|relay| peers.use_relay(relay));
-            let actor = Actor::new(me, roster.members.len(), settings.budget);
+            let mut actor = Actor::new(me, roster.members.len(), settings.budget);
+            actor.waits.patience = settings.wait_notice;
             let rank =
                 Rank::start(me, actor, Node::new(peers, me, socket, settings.link), threads.clone(), load);
             let session = Arc::new(Session::new(rank, is_launched, coordinator.take()));

@@ -12,7 +12,7 @@ use rankwise_net::{
 };
 
 use super::{
-    engine::Engine,
+    engine::{Engine, JOB},
     job::{Applicant, Formed},
 };
 use crate::{Error, Result, Settings, settings::variable};
@@ -48,7 +48,13 @@ pub(super) async fn form(settings: &Settings, engine: &Engine) -> Result<Formed>
     if rank == 0 {
         let (admission, ports) = (Admission::Within(settings.start_timeout), port.into());
         let hosting = Hosting { ranks: size, admission, reach, ports, secret: Some(secret), relay: None };
-        return Formed::as_host(settings, Coordinator::start(hosting).await?, place).await;
+        let coordinator = Coordinator::start(hosting).await.map_err(|error| match error {
+            rankwise_net::Error::PortsTaken(_) => engine.error(format!(
+                "its port {port} is taken, perhaps by another job; give each job its own {JOB}, or a port in {COORDINATOR}"
+            )),
+            error => error.into(),
+        });
+        return Formed::as_host(settings, coordinator?, place).await;
     }
     let (ticket, began) =
         (Ticket::new(resolve(host, port, settings.start_timeout).await?, secret, reach), Instant::now());

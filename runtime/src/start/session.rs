@@ -35,8 +35,10 @@ impl Session {
         let ranks = roster.members.len();
         let (me, forced) = (self.rank.me, settings.forced);
         if settings.is_diagnosing {
-            let everyone = |state: &mut State| (0..ranks).for_each(|peer| state.node.peers.connect(peer));
-            self.rank.until(|state| Some(everyone(state))).await;
+            let mut state = self.rank.lock();
+            (0..ranks).for_each(|peer| state.node.peers.connect(peer));
+            state.step_now();
+            drop(state);
             return Ok(Comm::world(self.clone(), ranks, forced));
         }
         let peers = first_peers(me, &roster.hosts());
@@ -55,6 +57,8 @@ impl Session {
 
     pub async fn shutdown(&self) -> Result<()> {
         let departure = self.depart(None, true).await;
+        let unreceived = self.rank.lock().actor.take_unreceived();
+        unreceived.inspect(|notice| crate::driver::publish(notice));
         if let Some(coordinator) = &self.coordinator {
             coordinator.finish().await;
         }

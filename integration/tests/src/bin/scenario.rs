@@ -25,6 +25,8 @@ async fn main() -> Result<()> {
             println!("{} of {}: {}", world.rank(), world.size(), world.allreduce(world.rank(), Sum).await?)
         }
         "barrier" => world.barrier().await?,
+        "survive" => world = survive(world, &arguments[1..]).await?,
+        "stuck" => stuck(&mut world).await?,
         "last-message" => last_message(&world).await?,
         "no-shutdown" => return last_message(&world).await,
         "idle" => idle(&mut world).await?,
@@ -236,6 +238,53 @@ async fn paths(world: &mut Comm, stop: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Sums and recovers until this many ranks are left, and prints every group that it was in. The ranks in the
+/// arguments that follow kill themselves, as `RANK:MICROSECONDS` says.
+async fn survive(mut world: Comm, arguments: &[String]) -> Result<Comm> {
+    let (me, left, mut groups) = (world.rank(), arguments[0].parse().unwrap(), Vec::new());
+    world.barrier().await.ok();
+    if let Some(delay) = arguments[1..].iter().find_map(|victim| victim.strip_prefix(&format!("{me}:"))) {
+        let script = format!("sleep {}; kill -9 $PPID", delay.parse::<f64>().unwrap() / 1e6);
+        let mut killer = std::process::Command::new("sh").args(["-c", &script]).spawn().unwrap();
+        std::thread::spawn(move || killer.wait());
+    }
+    eprintln!("ready {me} {}", std::process::id());
+    for round in 0.. {
+        let sums = world.allreduce(vec![me + round; 1 << (round % 16)], Sum).await;
+        let right: usize = world.group().members().map(|member| member + round).sum();
+        assert!(sums.iter().flatten().all(|&sum| sum == right));
+        if let Err(error) = &sums {
+            eprintln!("{error}");
+            world.revoke();
+        }
+        let agreement = world.agree(sums.is_ok().into()).await?;
+        if agreement.flags == 0 || !agreement.absent.is_empty() {
+            world = world.shrink().await?;
+            groups.push((round, world.group()));
+        } else if world.size() == left {
+            break;
+        }
+    }
+    println!("{groups:?}");
+    Ok(world)
+}
+
+/// Ranks wait for each other in several ways, until they give up.
+async fn stuck(world: &mut Comm) -> Result<()> {
+    let (mut other, time) = (world.channel("other")?, Duration::from_secs(4));
+    match world.rank() {
+        0 => drop(tokio::time::timeout(time, world.recv::<u8>(1, 7)).await),
+        1 => {
+            world.send(0, 8, [1.5f32; 3]).await?;
+            let (_send, barrier) = (world.send(0, 7, 0u8), other.barrier());
+            sleep(time).await;
+            return barrier.await;
+        }
+        _ => {}
+    }
+    other.barrier().await
 }
 
 async fn host(ticket_file: &str) -> Result<Comm> {

@@ -15,7 +15,7 @@ use rankwise::Ticket;
 use rankwise_net::{Party, variables};
 
 use super::program::Program;
-use crate::launch::Host;
+use crate::launch::{Host, find_program};
 
 /// A host that was started at the same time has this long to write the ticket's file.
 const FILE_TIME: Duration = Duration::from_secs(3);
@@ -53,6 +53,8 @@ pub async fn run(Arguments { local, ticket_file, program }: Arguments) -> Result
     };
     let (mut job, count) = (program.job(&ticket)?, local.get().into());
     (job.order.party, job.placed) = (Some(Party::new(count)?), vec![(Host::local(count), 0..count)]);
+    job.is_open = true;
+    find_program(&job.order)?;
     eprintln!("rankwise: joining; the program goes on once all ranks have come");
     job.run(None).await
 }
@@ -69,7 +71,7 @@ fn read(path: &Path) -> Result<Ticket> {
 /// Reads lines until they make a ticket, since one that is pasted may have been broken into several.
 fn prompt() -> Result<Ticket> {
     if io::stdin().is_terminal() {
-        eprint!("Paste the ticket, and end it with an empty line: ");
+        eprint!("Paste the ticket: ");
     }
     let mut text = String::new();
     loop {
@@ -88,6 +90,9 @@ fn prompt() -> Result<Ticket> {
                 )
             }
             Err(error) if is_all => return Err(error.into()),
+            Err(_) if io::stdin().is_terminal() => {
+                eprint!("That is no whole ticket. Paste the rest, or press Enter: ")
+            }
             Err(_) => {}
         }
     }

@@ -7,7 +7,7 @@ use clap_lex::OsStrExt;
 use rankwise::{__private::parse_seconds, Ports, Ticket};
 use rankwise_net::variables;
 
-use crate::launch::{Job, Order};
+use crate::launch::{Job, Lines, Order};
 
 #[derive(clap::Args)]
 pub struct Program {
@@ -26,6 +26,9 @@ pub struct Program {
     /// The time between a signal that ends the ranks and SIGKILL
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, default_value = "3")]
     grace: Duration,
+    /// Leaves the other ranks running when one fails. The job succeeds if any rank does
+    #[arg(long)]
+    keep_going: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
@@ -50,8 +53,10 @@ impl Program {
             party: None,
             grace: self.grace,
             digest: None,
+            tells_survivors: None,
+            lines: Lines::Whole,
         };
-        Ok(Job::new(order, self.timeout))
+        Ok(Job::new(order, self.timeout, self.keep_going, self.ports.unwrap_or_default()))
     }
 }
 

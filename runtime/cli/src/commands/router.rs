@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use igd_next::{
+    AddPortError,
     PortMappingProtocol::{TCP, UDP},
     SearchOptions,
 };
@@ -39,15 +40,18 @@ impl Forwarding {
         let towards = UdpSocket::bind("0.0.0.0:0")?;
         towards.connect(router.addr)?;
         let (inside, ip) = (SocketAddr::new(towards.local_addr()?.ip(), port), router.get_external_ip()?);
-        let outside_port = match router.add_port(UDP, port, inside, LEASE, NAME) {
-            Ok(()) => port,
-            Err(_) => router.add_any_port(UDP, inside, LEASE, NAME)?,
+        let (outside_port, lease) = match router.add_port(UDP, port, inside, LEASE, NAME) {
+            Ok(()) => (port, LEASE),
+            Err(AddPortError::OnlyPermanentLeasesSupported) => {
+                (router.add_any_port(UDP, inside, 0, NAME)?, 0)
+            }
+            Err(_) => (router.add_any_port(UDP, inside, LEASE, NAME)?, LEASE),
         };
         let (alive, dropped) = mpsc::channel();
         let keep = move || {
             loop {
                 for protocol in [TCP, UDP] {
-                    if let Err(error) = router.add_port(protocol, outside_port, inside, LEASE, NAME) {
+                    if let Err(error) = router.add_port(protocol, outside_port, inside, lease, NAME) {
                         eprintln!(
                             "rankwise: the router does not forward {protocol} port {outside_port}: {error}"
                         );

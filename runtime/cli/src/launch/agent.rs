@@ -31,14 +31,13 @@ pub async fn serve() -> Result<ExitCode> {
     let (mut own_signals, (signals, _)) = (signals::listen()?, broadcast::channel(64));
     let ((reports, mut queued), (feed, fed)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let (ended, have_ended) = watch::channel(false);
-    let outlet = Outlet { reports, credit: Semaphore::new(WINDOW), have_ended };
+    let outlet = Outlet { reports, credit: Semaphore::new(WINDOW), have_ended, lines: order.lines };
     outlet.report(Report::Started);
     let mut fed = Some(fed);
     let started = order.ranks.clone().filter_map(|rank| rank::start(&order, rank, &outlet));
     let (ranks, pipes): (Vec<_>, Vec<_>) = started.unzip();
     let ids: Vec<_> = ranks.iter().filter_map(rank::Rank::id).collect();
-    let watched =
-        join_all(ranks.into_iter().map(|rank| rank.watch(order.grace, signals.subscribe(), &outlet)));
+    let watched = join_all(ranks.into_iter().map(|rank| rank.watch(&order, signals.subscribe(), &outlet)));
     let work = futures::future::join(
         async { (watched.await, process::kill_strays(), ended.send_replace(true)) },
         join_all(pipes.into_iter().map(|pipes| pipes.serve(fed.take(), &outlet))),

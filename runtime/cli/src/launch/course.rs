@@ -1,6 +1,6 @@
 //! What a launcher does about each piece of news.
 
-use std::process::ExitCode;
+use std::{io::ErrorKind, process::ExitCode, time::Duration};
 
 use rankwise_net::Coordinator;
 use tokio::sync::{mpsc, watch};
@@ -13,6 +13,9 @@ use super::{
     terminal::{self, Printer},
 };
 
+/// The status of a process that SIGPIPE has ended.
+const BROKEN_PIPE: u8 = 141;
+
 /// How a job has gone so far.
 pub struct Course<'a> {
     job: &'a Job,
@@ -21,10 +24,11 @@ pub struct Course<'a> {
     stop: watch::Sender<bool>,
     pub printer: Printer,
     started: usize,
-    running: usize,
+    pub running: usize,
     input_taken: Option<std::sync::mpsc::Sender<()>>,
     failure: Option<(u8, String)>,
     interruption: Option<Signal>,
+    has_succeeded: bool,
 }
 
 impl<'a> Course<'a> {
@@ -48,17 +52,23 @@ impl<'a> Course<'a> {
             input_taken,
             failure,
             interruption,
+            has_succeeded: false,
         }
     }
 
-    pub fn is_under_way(&self) -> bool {
-        self.failure.is_none() && self.running > 0
+    pub fn is_interrupted(&self) -> bool {
+        self.interruption.is_some()
     }
 
     pub fn on_news(&mut self, index: usize, news: News) {
         match news {
             News::Banner(line) => self.printer.print(Stream::Error, line, None),
-            News::Failure(status, how) => self.fail(status, how),
+            News::Notice(notice) => self.printer.say(&notice),
+            News::Failure(status, how) => self.on_failure(status, how),
+            News::CannotPrint(error) => {
+                let status = if error.kind() == ErrorKind::BrokenPipe { BROKEN_PIPE } else { 1 };
+                self.fail(status, format!("cannot write the job's output: {error}"));
+            }
             News::Report(Report::Lines { rank, stream, bytes, is_continued }) => {
                 let bytes =
                     if self.job.labels { terminal::labelled(rank, &bytes, is_continued) } else { bytes };
@@ -83,24 +93,41 @@ impl<'a> Course<'a> {
             Some(_) => format!("process {rank} of this host"),
             None => format!("rank {rank} on {}", self.job.placed[index].0.name),
         };
-        if status == 0 {
-            self.coordinator.inspect(|coordinator| {
-                coordinator.abandon(&format!("rank {rank} has exited without joining"))
-            });
-        } else {
-            self.fail(status, format!("{who} {how}"));
+        // Otherwise the others are about to be ended, and would only add their errors to this one.
+        if let Some(coordinator) = self.coordinator.filter(|_| status == 0 || self.job.keeps_going) {
+            coordinator.abandon(&format!("rank {rank} has exited without joining"));
+        }
+        match status {
+            0 if self.job.keeps_going && !*self.stop.borrow() => {
+                (self.failure, self.has_succeeded) = (None, true)
+            }
+            0 => {}
+            _ => self.on_failure(status, format!("{who} {how}")),
         }
     }
 
-    /// Passes a signal on, and kills at the second. Says whether only output is left, which it cuts short.
-    pub fn on_signal(&mut self, signal: Signal) -> bool {
+    fn on_failure(&mut self, status: u8, how: String) {
+        if self.job.keeps_going && !*self.stop.borrow() {
+            self.printer.say(&how);
+            self.failure = self
+                .failure
+                .take()
+                .or((!self.has_succeeded).then(|| (status, "no rank has succeeded".into())));
+        } else {
+            self.fail(status, how);
+        }
+    }
+
+    /// Passes a signal on, and kills at the second.
+    pub fn on_signal(&mut self, signal: Signal) {
         let is_second = signal.ends() && self.interruption.replace(signal).is_some();
         self.signal(if is_second { Signal::Kill } else { signal });
-        is_second && self.running == 0
     }
 
     pub fn fail(&mut self, status: u8, how: String) {
-        self.failure.get_or_insert((status, how));
+        if self.failure.is_none() || !*self.stop.borrow() {
+            self.failure = Some((status, how));
+        }
         if !*self.stop.borrow() {
             self.signal(Signal::Terminate);
         }
@@ -114,6 +141,15 @@ impl<'a> Course<'a> {
     pub fn status(&self) -> ExitCode {
         let unfinished = self.interruption.filter(|_| self.running > 0).map(Signal::status);
         self.failure.as_ref().map(|(status, _)| *status).or(unfinished).unwrap_or(0).into()
+    }
+
+    /// Ends without the output that nobody reads.
+    pub async fn give_up(self) -> ExitCode {
+        let last_word =
+            self.failure.clone().map_or("output that nobody read is dropped".into(), |(_, how)| how);
+        let said = tokio::task::spawn_blocking(move || eprintln!("rankwise: {last_word}"));
+        tokio::time::timeout(Duration::from_millis(100), said).await.ok();
+        self.status()
     }
 
     /// Writes the last output, and stays for the ranks of other hosts that this one relays for.

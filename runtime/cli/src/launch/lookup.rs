@@ -7,9 +7,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::protocol::Order;
+
+/// A program that is not there.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot start {}: there is no such program", .0.display())]
+pub struct Missing(OsString);
+
+impl Missing {
+    /// As a shell would give it.
+    pub const STATUS: u8 = 127;
+}
 
 pub fn directory(order: &Order) -> io::Result<PathBuf> {
     match Path::new(&order.directory) {
@@ -31,5 +41,5 @@ pub fn search_path(order: &Order) -> io::Result<OsString> {
 
 pub fn find_program(order: &Order) -> Result<PathBuf> {
     let found = which::which_in(&order.program, Some(search_path(order)?), directory(order)?);
-    found.ok().with_context(|| format!("cannot start {}: there is no such program", order.program.display()))
+    Ok(found.map_err(|_| Missing(order.program.clone()))?)
 }

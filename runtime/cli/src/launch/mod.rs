@@ -13,23 +13,36 @@ mod remote;
 mod signals;
 mod terminal;
 
-use std::{future::pending, ops::Range, process::ExitCode, time::Duration};
+use std::{
+    future::pending,
+    io::{self, IsTerminal},
+    ops::Range,
+    process::ExitCode,
+    time::Duration,
+};
 
 use anyhow::Result;
 pub use cargo::Cargo;
 use course::Course;
 use futures::{StreamExt, future::join_all};
 pub use hosts::Host;
-pub use lookup::find_program;
-pub use protocol::Order;
+pub use lookup::{Missing, find_program};
+pub use protocol::{Lines, Order};
+use rankwise::Ports;
 use rankwise_net::Coordinator;
 pub use remote::Shell;
 use remote::{News, Remote};
 use terminal::Printer;
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep_until},
+};
 
 /// The status of `timeout`.
 const TIMED_OUT: u8 = 124;
+
+/// After a timeout or a signal, whoever reads the output has this long for the rest.
+const LAST_OUTPUT: Duration = Duration::from_secs(2);
 
 /// The ranks that one launcher runs.
 pub struct Job {
@@ -42,10 +55,12 @@ pub struct Job {
     /// Whether others bring ranks too.
     pub is_open: bool,
     timeout: Option<Duration>,
+    keeps_going: bool,
+    ports: Ports,
 }
 
 impl Job {
-    pub fn new(order: Order, timeout: Option<Duration>) -> Self {
+    pub fn new(order: Order, timeout: Option<Duration>, keeps_going: bool, ports: Ports) -> Self {
         Self {
             order,
             placed: Vec::new(),
@@ -54,7 +69,20 @@ impl Job {
             labels: false,
             is_open: false,
             timeout,
+            keeps_going,
+            ports,
         }
+    }
+
+    fn order_for(&self, ranks: Range<usize>) -> Order {
+        let lines = match &self.placed[..] {
+            _ if self.labels => Lines::Whole,
+            [(_, all)] if all.len() == 1 => Lines::Raw,
+            _ if io::stdin().is_terminal() && io::stdout().is_terminal() => Lines::WithPrompts,
+            _ => Lines::Whole,
+        };
+        let tells_survivors = (self.is_open || self.keeps_going).then_some(self.ports);
+        Order { ranks, lines, tells_survivors, ..self.order.clone() }
     }
 
     /// Runs it, and gives the status of its first failure. The `coordinator` is there if this host has it.
@@ -65,26 +93,30 @@ impl Job {
             self.placed.iter().map(|_| mpsc::unbounded_channel()).unzip();
         let remotes =
             self.placed.iter().zip(directives).enumerate().map(|(index, ((host, ranks), directives))| {
-                let (order, teller) = (Order { ranks: ranks.clone(), ..self.order.clone() }, teller.clone());
+                let (order, teller) = (self.order_for(ranks.clone()), teller.clone());
                 let tell = Box::new(move |news| drop(teller.send((index, news))));
                 Remote { job: self, host, order, tell, stopping: stopping.clone() }.attend(directives)
             });
         let mut remotes = std::pin::pin!(join_all(remotes));
-        let failed = move |error| {
-            drop(teller.send((0, News::Failure(1, format!("cannot write the job's output: {error}")))))
-        };
+        let failed = move |error| drop(teller.send((0, News::CannotPrint(error))));
         let mut course = Course::new(self, coordinator, agents, stop, Printer::start(failed));
         let mut overdue = std::pin::pin!(tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX)));
+        let (mut has_timed_out, mut gives_up_at) = (false, None);
         loop {
             tokio::select! {
                 biased;
-                Some(signal) = signals.next() => if course.on_signal(signal) { return Ok(course.status()) },
-                () = &mut overdue, if course.is_under_way() => {
+                Some(signal) = signals.next() => course.on_signal(signal),
+                () = &mut overdue, if !has_timed_out => {
+                    has_timed_out = true;
                     course.fail(TIMED_OUT, format!("the job has run into its timeout of {:?}", self.timeout.unwrap_or_default()));
                 }
+                () = until(gives_up_at) => return Ok(course.give_up().await),
                 Some((index, news)) = news.recv() => course.on_news(index, news),
                 Some(notice) = async { coordinator?.notice().await } => course.printer.say(&notice),
                 _ = &mut remotes => break,
+            }
+            if course.running == 0 && (has_timed_out || course.is_interrupted()) {
+                gives_up_at = gives_up_at.or(Some(Instant::now() + LAST_OUTPUT));
             }
         }
         while let Ok((index, news)) = news.try_recv() {
@@ -97,8 +129,19 @@ impl Job {
                 None => pending().await,
             }
         };
-        tokio::select! { () = course.conclude() => {}, status = interrupted => return Ok(status) }
+        tokio::select! {
+            () = course.conclude() => {}
+            () = until(gives_up_at) => {}
+            status = interrupted => return Ok(status),
+        }
         // The last output may not have been written.
         Ok(if news.is_empty() || status != ExitCode::SUCCESS { status } else { ExitCode::FAILURE })
+    }
+}
+
+async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => pending().await,
     }
 }

@@ -11,16 +11,18 @@ use super::signals::Signal;
 /// A rank's process group.
 pub struct Family(#[cfg(unix)] Option<Pid>);
 
-/// Makes the command the head of a [`Family`], which on Linux dies with this process.
+/// Makes the command the head of a [`Family`], which on Linux dies with this process. It has no terminal,
+/// since reading one in the background would silently stop it.
 pub fn found_family(command: &mut Command) -> &mut Command {
     #[cfg(unix)]
-    command.process_group(0);
-    #[cfg(target_os = "linux")]
     #[allow(unsafe_code)]
-    // SAFETY: it is one system call, which may be made between a fork and an exec.
+    // SAFETY: these system calls may be made between a fork and an exec.
     unsafe {
-        command
-            .pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::Kill.native()))?));
+        command.pre_exec(|| {
+            #[cfg(target_os = "linux")]
+            rustix::process::set_parent_process_death_signal(Some(Signal::Kill.native()))?;
+            Ok(rustix::process::setsid().map(drop)?)
+        });
     }
     command
 }
@@ -74,12 +76,9 @@ pub fn kill_strays() {
     #[cfg(unix)]
     while rustix::process::wait(WaitOptions::NOHANG).is_ok() {
         let kill = |&stray: &Pid| rustix::process::kill_process(stray, Signal::Kill.native()).is_ok();
-        if children()
-            .filter(kill)
-            .map(|stray| rustix::process::waitpid(Some(stray), WaitOptions::empty()))
-            .count()
-            == 0
-        {
+        let killed: Vec<_> = children().filter(kill).collect();
+        killed.iter().for_each(|&stray| _ = rustix::process::waitpid(Some(stray), WaitOptions::empty()));
+        if killed.is_empty() {
             break;
         }
     }

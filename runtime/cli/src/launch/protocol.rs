@@ -4,7 +4,7 @@
 
 use std::{ffi::OsString, io, ops::Range, time::Duration};
 
-use rankwise::Ticket;
+use rankwise::{Ports, Ticket};
 use rankwise_net::Party;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -32,8 +32,21 @@ pub struct Order {
     /// If set, `ranks` count within it, and the job's host gives out the real ones.
     pub party: Option<Party>,
     pub grace: Duration,
+    /// Set if other ranks outlive one that fails here. They are told of it from one of these ports.
+    pub tells_survivors: Option<Ports>,
+    pub lines: Lines,
     /// The program's hash, if the agent is to ask for a copy unless it has that very file.
     pub digest: Option<String>,
+}
+
+/// When output is passed on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Lines {
+    Whole,
+    /// Whole, but for a line of rank 0 that stays unfinished, as a prompt does.
+    WithPrompts,
+    /// As it comes, since there is no other rank's to mix it with.
+    Raw,
 }
 
 /// What follows an order.

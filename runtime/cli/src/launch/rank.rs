@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use rankwise_net::variables;
+use rankwise_net::{Place, announce_exit, variables};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
@@ -17,7 +17,7 @@ use tokio::{
 use super::{
     lookup,
     process::{self, Family},
-    protocol::{Order, Report, Stream},
+    protocol::{Lines, Order, Report, Stream},
     signals::Signal,
 };
 
@@ -26,12 +26,16 @@ const LONGEST_LINE: usize = 16 << 20;
 /// A process that could not be ended may hold a rank's pipe open for ever.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
 
+/// An unfinished line that stands this long is taken for a prompt.
+const PROMPT: Duration = Duration::from_millis(200);
+
 /// The way from an agent's ranks to the launcher.
 pub struct Outlet {
     pub reports: mpsc::UnboundedSender<Report>,
     /// A permit for each piece of output that the launcher has room for.
     pub credit: Semaphore,
     pub have_ended: watch::Receiver<bool>,
+    pub lines: Lines,
 }
 
 impl Outlet {
@@ -59,7 +63,7 @@ pub struct Pipes {
 /// Starts a rank, or reports why it cannot.
 pub fn start(order: &Order, rank: usize, outlet: &Outlet) -> Option<(Rank, Pipes)> {
     let report = |error: &io::Error| {
-        let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+        let status = if error.kind() == ErrorKind::NotFound { lookup::Missing::STATUS } else { 126 };
         outlet.report(Report::Ended {
             rank,
             status,
@@ -95,7 +99,7 @@ impl Rank {
     }
 
     /// Passes signals on until the rank has ended, and reports that. Its process group ends with it.
-    pub async fn watch(mut self, grace: Duration, mut signals: broadcast::Receiver<Signal>, outlet: &Outlet) {
+    pub async fn watch(mut self, order: &Order, mut signals: broadcast::Receiver<Signal>, outlet: &Outlet) {
         let (family, mut deadline) = (Family::of(&self.child), None);
         let outcome = loop {
             let signal = tokio::select! {
@@ -108,13 +112,22 @@ impl Rank {
                 self.child.start_kill().ok();
                 break self.child.wait().await;
             }
-            deadline = deadline.or(signal.ends().then(|| Instant::now() + grace));
+            deadline = deadline.or(signal.ends().then(|| Instant::now() + order.grace));
         };
         let (status, how) = outcome.map_or_else(|error| (1, format!("was lost: {error}")), process::describe);
         outlet.report(Report::Ended { rank: self.number, status, how });
-        // A wrapper script dies at once, and its program must still have the grace period.
-        while deadline.is_some_and(|deadline| Instant::now() < deadline) && family.is_alive() {
-            sleep(Duration::from_millis(20)).await;
+        // A wrapper script dies at once, and its program must still have the grace period. A filter
+        // such as `tee` must get to pass on the last output.
+        let deadline = deadline.unwrap_or_else(|| Instant::now() + LAST_OUTPUT / 2);
+        if let Some(ports) = order.tells_survivors.filter(|_| status != 0) {
+            let (rank, party) = (self.number, order.party);
+            let place =
+                party.map_or(Place::Fixed { rank, of: None }, |party| Place::Open(party.member(rank)));
+            // They find out by themselves otherwise, only later.
+            announce_exit(&order.ticket, place, ports).await.ok();
+        }
+        while Instant::now() < deadline && family.is_alive() {
+            sleep(Duration::from_millis(5)).await;
         }
         family.signal(Signal::Kill);
     }
@@ -148,12 +161,20 @@ async fn relay(mut pipe: impl AsyncRead + Unpin, rank: usize, stream: Stream, ou
         let before = pending.len();
         pending.reserve(64 << 10);
         let forsaken = async { (outlet.await_end().await, sleep(LAST_OUTPUT).await) };
-        let read =
-            tokio::select! { biased; read = pipe.read_buf(&mut pending) => read, _ = forsaken => Ok(0) };
-        let has_ended = !matches!(read, Ok(1..));
-        pending.extend((has_ended && (is_continued || !pending.is_empty())).then_some(b'\n'));
+        let may_prompt = outlet.lines == Lines::WithPrompts && rank == 0 && before > 0;
+        let read = tokio::select! {
+            biased;
+            read = pipe.read_buf(&mut pending) => Some(read.unwrap_or(0)),
+            _ = forsaken => Some(0),
+            () = sleep(PROMPT), if may_prompt => None,
+        };
+        let (has_ended, is_raw) = (read == Some(0), outlet.lines == Lines::Raw);
+        pending.extend((has_ended && !is_raw && (is_continued || !pending.is_empty())).then_some(b'\n'));
         let line_end = pending[before..].iter().rposition(|&byte| byte == b'\n').map(|at| before + at + 1);
-        if let Some(end) = line_end.or((pending.len() > LONGEST_LINE).then_some(pending.len())) {
+        let line_end = if is_raw { Some(pending.len()).filter(|&len| len > 0) } else { line_end };
+        if let Some(end) =
+            line_end.or((read.is_none() || pending.len() > LONGEST_LINE).then_some(pending.len()))
+        {
             let bytes = pending.drain(..end).collect();
             if outlet.credit.acquire().await.map(|permit| permit.forget()).is_ok() {
                 outlet.report(Report::Lines { rank, stream, bytes, is_continued });

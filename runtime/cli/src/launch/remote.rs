@@ -24,6 +24,7 @@ const HOST_FAILED: u8 = 255;
 const STOP_TIME: Duration = Duration::from_secs(3);
 /// Unless told, ssh waits minutes for a host that is down, and for ever for one that goes down.
 const SSH_OPTIONS: [&str; 2] = ["-oConnectTimeout=8", "-oServerAliveInterval=15"];
+const SLOW_START: Duration = Duration::from_secs(10);
 const LONGEST_BANNER_LINE: u64 = 64 << 10;
 
 /// A command such as `ssh -p 2222`, split into words as a shell would.
@@ -46,7 +47,10 @@ pub enum News {
     Report(Report),
     /// A line from its login scripts.
     Banner(Vec<u8>),
+    Notice(String),
     Failure(u8, String),
+    /// This comes from no host.
+    CannotPrint(std::io::Error),
 }
 
 /// One host's part in a job.
@@ -108,6 +112,11 @@ impl Remote<'_> {
         let mut output = BufReader::with_capacity(64 << 10, output);
         let has_started = tokio::select! {
             has_started = self.start(&mut input, &mut output) => has_started?,
+            never = async {
+                sleep(SLOW_START).await;
+                (self.tell)(News::Notice(format!("still waiting for {name} to start rankwise on {}", self.host.name)));
+                pending().await
+            } => never,
             () = self.await_stop() => {
                 // An agent that has begun must get to end its ranks.
                 drop((input, output));

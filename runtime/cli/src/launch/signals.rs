@@ -65,7 +65,8 @@ pub fn listen() -> io::Result<BoxStream<'static, Signal>> {
     Ok(futures::stream::poll_fn(move |cx| source.poll_recv(cx).map(|_| Some(Signal::Interrupt))).boxed())
 }
 
-/// Keeps the terminal's Ctrl-C from a remote shell, which must stay in the foreground to ask for a password.
+/// Keeps the signals for the launcher's process group from a remote shell, which must stay in that group
+/// to ask for a password.
 pub fn shield(command: &mut tokio::process::Command) -> &mut tokio::process::Command {
     #[cfg(unix)]
     system::ignore_interrupts(command);
@@ -91,6 +92,7 @@ mod system {
             command.pre_exec(|| {
                 libc::signal(libc::SIGINT, libc::SIG_IGN);
                 libc::signal(libc::SIGQUIT, libc::SIG_IGN);
+                libc::signal(libc::SIGTERM, libc::SIG_IGN);
                 Ok(())
             });
         }

@@ -55,6 +55,7 @@ impl<T> Delivery<T> for OnlyIf {
 impl Comm {
     /// Gives a collective its number, now, so that calls match in the order of the program's text.
     #[inline]
+    #[track_caller]
     pub(in crate::comm) fn collective<F, H: Holder<F>, R: Delivery<H::Output> + Send>(
         &mut self,
         kind: Kind,

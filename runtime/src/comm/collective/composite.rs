@@ -38,6 +38,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of `body` and of [every collective](Comm#collectives).
+    #[track_caller]
     pub fn custom<T, B, F>(
         &mut self,
         name: &'static str,
@@ -52,6 +53,7 @@ impl Comm {
     }
 
     /// Counts a call that makes a communicator without a message, and gives it an id.
+    #[track_caller]
     pub(in crate::comm) fn construct(
         &mut self,
         name: &'static str,
@@ -67,6 +69,7 @@ impl Comm {
 
     /// A call that needs messages to make a communicator. `body` gets one for those, of all ranks of
     /// either group, and the parent for what it makes.
+    #[track_caller]
     pub(in crate::comm) fn construct_with<T, B, F>(
         &mut self,
         name: &'static str,
@@ -81,6 +84,7 @@ impl Comm {
         self.composite(Contract::named(Kind::Construct, name), name, all, |private| body(private, parent))
     }
 
+    #[track_caller]
     fn composite<T, F>(
         &mut self,
         contract: Contract,

@@ -59,14 +59,15 @@ struct Open {
 }
 
 impl Engine {
+    #[track_caller]
     pub(super) fn open(context: Arc<Context>) -> Self {
         let mut state = context.host.lock();
         let task = state.actor.tasks.add();
-        let (call, space) = state.actor.open_call(context.id, task);
+        let (call, space, site) = state.actor.open_call(context.id, task, std::panic::Location::caller());
         let mut workspace = state.workspaces.pop().unwrap_or_default();
         let has_map = state.actor.check_call(call).is_ok() && workspace.find_map(&mut state.actor, call);
         drop(state);
-        let (slot, waiter) = (Slot { call, space, task }, Waiter::new(task));
+        let (slot, waiter) = (Slot { call, space, task, site }, Waiter::new(task));
         Self {
             forced: context.forced,
             context,

@@ -21,6 +21,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn barrier(&mut self) -> Operation<impl Work<Output = ()> + use<>> {
         self.collective::<Whole, _, _>(Kind::Barrier, None, Data::<Whole>::hold([0u8; 0]), Nothing)
     }
@@ -37,6 +38,7 @@ impl Comm {
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
     #[doc(alias = "bcast")]
+    #[track_caller]
     pub fn broadcast<D: Data<Whole>>(
         &mut self,
         root: usize,
@@ -61,6 +63,7 @@ impl Comm {
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
     #[doc(alias = "scatterv")]
+    #[track_caller]
     pub fn scatter<D: Data<Piece>>(
         &mut self,
         root: usize,
@@ -79,6 +82,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn gather<D: Data<Gathered>>(
         &mut self,
         root: usize,
@@ -99,6 +103,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn gatherv<D: Data<Varying>>(
         &mut self,
         root: usize,
@@ -116,6 +121,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn allgather<D: Data<Gathered>>(
         &mut self,
         data: D,
@@ -134,6 +140,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn allgatherv<D: Data<Varying>>(
         &mut self,
         data: D,
@@ -151,6 +158,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn alltoall<D: Data<Swapped>>(
         &mut self,
         data: D,
@@ -170,6 +178,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn alltoallv<D: Data<Varying>>(
         &mut self,
         data: D,
@@ -194,6 +203,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn alltoallw<D: Data<Varying>>(
         &mut self,
         data: D,

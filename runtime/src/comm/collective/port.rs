@@ -4,7 +4,7 @@ use rankwise_collectives::{Arrival, Contract, Exchange, Handle, Outgoing};
 
 use crate::{
     Cause,
-    actor::{CallKey, CommId, Envelope, Pattern, ReceiveKey, Sending, Space, TaskKey},
+    actor::{CallKey, CommId, Envelope, Pattern, ReceiveKey, Sending, Site, Space, TaskKey},
     comm::Context,
     driver::{Access, State},
 };
@@ -36,6 +36,7 @@ pub(super) struct Slot {
     pub call: CallKey,
     pub space: Space,
     pub task: TaskKey,
+    pub site: Site,
 }
 
 impl Slot {
@@ -119,11 +120,11 @@ impl Exchange for Port<'_, '_> {
         ready: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<Option<usize>, Cause> {
-        let (Outgoing { to, tag, len, signature, twin, handle }, &Slot { space, task, .. }) =
+        let (Outgoing { to, tag, len, signature, twin, handle }, &Slot { space, task, site, .. }) =
             (*message, self.slot);
         let (to, id) = (self.context.groups.all.peer(to), handle.map(|Handle(id)| id));
         self.with(|state, holdings| {
-            let envelope = Envelope { space, tag, signature, contract: holdings.contract };
+            let envelope = Envelope { space, tag, signature, contract: holdings.contract, site };
             let twin = twin.map(|step| [holdings.serial, step.into()]);
             let mut sending =
                 Sending { to, envelope, len, task, synchronous: false, private: true, twin, id };

@@ -25,6 +25,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn reduce<D, O>(
         &mut self,
         root: usize,
@@ -48,6 +49,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn reduce_with<D, F>(
         &mut self,
         root: usize,
@@ -73,6 +75,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn allreduce<D, O>(&mut self, data: D, op: O) -> Operation<impl Work<Output = D::Output> + use<D, O>>
     where
         D: Operands<Whole>,
@@ -90,6 +93,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn allreduce_with<D, F>(
         &mut self,
         data: D,
@@ -115,6 +119,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn reduce_scatter<D, O>(
         &mut self,
         data: D,
@@ -136,6 +141,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn reduce_scatter_with<D, F>(
         &mut self,
         data: D,
@@ -158,6 +164,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn scan<D, O>(&mut self, data: D, op: O) -> Operation<impl Work<Output = D::Output> + use<D, O>>
     where
         D: Operands<Whole>,
@@ -175,6 +182,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn scan_with<D, F>(&mut self, data: D, op: F) -> Operation<impl Work<Output = D::Output> + use<D, F>>
     where
         D: Operands<Whole>,
@@ -194,6 +202,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn exscan<D, O>(
         &mut self,
         data: D,
@@ -216,6 +225,7 @@ impl Comm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Self#collectives).
+    #[track_caller]
     pub fn exscan_with<D, F>(
         &mut self,
         data: D,

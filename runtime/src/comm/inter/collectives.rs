@@ -39,6 +39,7 @@ impl InterComm {
     /// inter.barrier().await?;
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn barrier(&mut self) -> Operation<impl Work<Output = ()> + use<>> {
         self.0.barrier()
     }
@@ -55,6 +56,7 @@ impl InterComm {
     /// assert_eq!(got, (world.rank() >= 2).then_some(7));
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn broadcast<D: Data<Whole>>(
         &mut self,
         root: Root,
@@ -83,6 +85,7 @@ impl InterComm {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "scatterv")]
+    #[track_caller]
     pub fn scatter<D: Data<Piece>>(
         &mut self,
         root: Root,
@@ -109,6 +112,7 @@ impl InterComm {
     /// assert_eq!(got, (world.rank() == 0).then(|| vec![2, 3]));
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn gather<D: Data<Gathered>>(
         &mut self,
         root: Root,
@@ -135,6 +139,7 @@ impl InterComm {
     /// assert_eq!(got.map(|all| all.counts()), (world.rank() == 0).then(|| vec![2, 3]));
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn gatherv<D: Data<Varying>>(
         &mut self,
         root: Root,
@@ -161,6 +166,7 @@ impl InterComm {
     /// assert_eq!(inter.allgather(world.rank()).await?, others);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn allgather<D: Data<Gathered>>(
         &mut self,
         data: D,
@@ -180,6 +186,7 @@ impl InterComm {
     /// assert_eq!(inter.allgatherv(vec![0u8; world.rank()]).await?.counts(), others);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn allgatherv<D: Data<Varying>>(
         &mut self,
         data: D,
@@ -199,6 +206,7 @@ impl InterComm {
     /// assert_eq!(inter.alltoall([world.rank(); 2]).await?, others);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn alltoall<D: Data<Crossed>>(
         &mut self,
         data: D,
@@ -218,6 +226,7 @@ impl InterComm {
     /// assert_eq!(got.counts(), [inter.rank() + 1; 2]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn alltoallv<D: Data<Varying>>(
         &mut self,
         data: D,
@@ -237,6 +246,7 @@ impl InterComm {
     /// assert_eq!(got.part(0).len(), [8, 1][inter.rank()]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn alltoallw<D: Data<Varying>>(
         &mut self,
         data: D,
@@ -255,6 +265,7 @@ impl InterComm {
     /// assert_eq!(inter.reduce(root, world.rank(), Sum).await?, (world.rank() == 0).then_some(5));
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn reduce<D, O>(
         &mut self,
         root: Root,
@@ -285,6 +296,7 @@ impl InterComm {
     /// assert_eq!(inter.reduce_with(root, world.rank(), |a, b| a + b).await?, (world.rank() == 0).then_some(5));
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn reduce_with<D, F>(
         &mut self,
         root: Root,
@@ -309,6 +321,7 @@ impl InterComm {
     /// assert_eq!(inter.allreduce(world.rank(), Sum).await?, [5, 5, 1, 1][world.rank()]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn allreduce<D, O>(&mut self, data: D, op: O) -> Operation<impl Work<Output = D::Output> + use<D, O>>
     where
         D: Operands<Whole>,
@@ -328,6 +341,7 @@ impl InterComm {
     /// assert_eq!(inter.allreduce_with(world.rank(), |a, b| a + b).await?, [5, 5, 1, 1][world.rank()]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn allreduce_with<D, F>(
         &mut self,
         data: D,
@@ -351,6 +365,7 @@ impl InterComm {
     /// assert_eq!(inter.reduce_scatter(&[1, 10], Sum).await?, [[2], [20]][inter.rank()]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn reduce_scatter<D, O>(
         &mut self,
         data: D,
@@ -374,6 +389,7 @@ impl InterComm {
     /// assert_eq!(inter.reduce_scatter_with(&[1, 10], |a, b| a + b).await?, [[2], [20]][inter.rank()]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn reduce_scatter_with<D, F>(
         &mut self,
         data: D,

@@ -36,6 +36,7 @@ impl Comm {
     /// # Errors
     ///
     /// As for [`create`](Self::create), or if a group is empty or the two overlap.
+    #[track_caller]
     pub fn between(&mut self, one: &Group, other: &Group) -> Result<Option<InterComm>> {
         let within = self.check_subgroup("one", one).and_then(|()| self.check_subgroup("other", other));
         let id = self.construct("between", within.and_then(|()| check_sides(one, other)))?;
@@ -59,6 +60,7 @@ impl Comm {
     ///
     /// Its errors and cancel safety are those of [every collective](Comm#collectives).
     #[doc(alias = "intercomm_create")]
+    #[track_caller]
     pub fn connect(
         &mut self,
         leader: usize,
@@ -135,6 +137,7 @@ impl InterComm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Comm#collectives).
+    #[track_caller]
     pub fn merge(&mut self, high: bool) -> Operation<impl Work<Output = Comm> + use<>> {
         self.0.construct_with("merge", move |mut all, parent| async move {
             let choices = choices(&mut all, Some(0), high.into()).await?;
@@ -156,6 +159,7 @@ impl InterComm {
     /// ```
     ///
     /// Its errors and cancel safety are those of [every collective](Comm#collectives).
+    #[track_caller]
     pub fn split(
         &mut self,
         color: Option<u64>,
@@ -171,6 +175,7 @@ impl InterComm {
     }
 
     /// As [`Comm::duplicate`].
+    #[track_caller]
     pub fn duplicate(&mut self) -> Result<Self> {
         self.0.duplicate().map(Self)
     }
@@ -181,6 +186,7 @@ impl InterComm {
     }
 
     /// As [`Comm::custom`].
+    #[track_caller]
     pub fn custom<T, B, F>(
         &mut self,
         name: &'static str,

@@ -159,6 +159,7 @@ impl Context {
     fn check_possible(&self, state: &State, pattern: &Pattern) -> Result<(), Cause> {
         let private = self.life == Life::Private;
         state.actor.check_running(private)?;
+        state.actor.check_revoked(self.id)?;
         match pattern.from {
             Some(peer) => state.actor.check_sending(peer as usize, private),
             // A message to itself may be on its way.

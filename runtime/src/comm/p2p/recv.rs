@@ -91,26 +91,18 @@ pub struct Recv<B: BufferMut, T> {
     decode: fn(B, usize) -> Result<T, Cause>,
     pub(super) posted: Option<Posted>,
     outcome: Option<Result<Status, Cause>>,
+    is_polled: bool,
 }
 
 impl<R: Receivable> Recv<R::Buffer, R> {
     pub(super) fn value(context: Arc<Context>, pattern: Result<Pattern, Fault>) -> Self {
-        Self {
-            context,
-            pattern,
-            buffer: Some(R::blank()),
-            exact: true,
-            decode: R::decode,
-            posted: None,
-            outcome: None,
-        }
+        Self::new(context, pattern, R::blank(), true, R::decode)
     }
 }
 
 impl<B: BufferMut> Recv<B, B> {
     pub(super) fn buffer(context: Arc<Context>, pattern: Result<Pattern, Fault>, buffer: B) -> Self {
-        let decode = |buffer, _| Ok(buffer);
-        Self { context, pattern, buffer: Some(buffer), exact: false, decode, posted: None, outcome: None }
+        Self::new(context, pattern, buffer, false, |buffer, _| Ok(buffer))
     }
 }
 
@@ -137,6 +129,7 @@ impl<B: BufferMut, T> Work for Recv<B, T> {
     }
 
     fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
+        self.context.host.unpolled.remove_once(&mut self.is_polled);
         let Self { context, pattern, buffer: Some(buffer), exact, posted, outcome: outcome @ None, .. } =
             self
         else {
@@ -167,6 +160,27 @@ impl<B: BufferMut, T> Work for Recv<B, T> {
 }
 
 impl<B: BufferMut, T> Recv<B, T> {
+    #[inline]
+    fn new(
+        context: Arc<Context>,
+        pattern: Result<Pattern, Fault>,
+        buffer: B,
+        exact: bool,
+        decode: fn(B, usize) -> Result<T, Cause>,
+    ) -> Self {
+        context.host.unpolled.add();
+        Self {
+            context,
+            pattern,
+            buffer: Some(buffer),
+            exact,
+            decode,
+            posted: None,
+            outcome: None,
+            is_polled: false,
+        }
+    }
+
     /// Ends the receive. Unless it is `delivered`, what was read goes back into the message.
     fn close(&mut self, delivered: bool) {
         let Some(posted) = self.posted.take() else { return };
@@ -184,6 +198,7 @@ impl<B: BufferMut, T> Recv<B, T> {
 
 impl<B: BufferMut, T> Drop for Recv<B, T> {
     fn drop(&mut self) {
+        self.context.host.unpolled.remove_once(&mut self.is_polled);
         self.close(false);
     }
 }
@@ -220,6 +235,7 @@ fn attempt<B: BufferMut>(
 ) -> Result<Attempt<Status>, Cause> {
     loop {
         let state = access.state();
+        state.actor.check_revoked(context.id)?;
         let Some(message) = state.actor.matched(key) else {
             return context.check_possible(state, pattern).map(|()| Attempt::Stuck);
         };

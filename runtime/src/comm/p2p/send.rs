@@ -150,8 +150,17 @@ impl<D: Sendable> Send<D> {
                 Ok((peer, encoded)) => (peer, encoded, None),
                 Err(fault) => (0, None, Some(Err(fault.into()))),
             };
+        context.host.unpolled.add();
         Self {
-            transfer: Transfer { context, peer, tag, synchronous, waiting: None, written: 0 },
+            transfer: Transfer {
+                context,
+                peer,
+                tag,
+                synchronous,
+                waiting: None,
+                written: 0,
+                is_polled: false,
+            },
             data: Some(data),
             encoded,
             wrap: None,
@@ -174,6 +183,7 @@ impl<D: Sendable> Work for Send<D> {
     }
 
     fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
+        self.transfer.context.host.unpolled.remove_once(&mut self.transfer.is_polled);
         if let (None, Some(data)) = (&self.outcome, &mut self.data) {
             let view = self.encoded.as_ref().map_or_else(|| data.own_view(), Buffer::view);
             self.outcome = Some(match (&view, self.wrap) {
@@ -205,6 +215,7 @@ struct Transfer {
     /// From the first poll to the end.
     waiting: Option<(Waiter, Sending)>,
     written: usize,
+    is_polled: bool,
 }
 
 impl Transfer {
@@ -239,8 +250,13 @@ impl Transfer {
     ) -> Poll<Result<(), Cause>> {
         let access = &mut self.context.host.access();
         let (waiter, message) = self.waiting.get_or_insert_with(|| {
-            let envelope =
-                Envelope { space: self.context.messages(), tag: self.tag, signature, contract: None };
+            let envelope = Envelope {
+                space: self.context.messages(),
+                tag: self.tag,
+                signature,
+                contract: None,
+                site: 0,
+            };
             let (task, synchronous, private) =
                 (access.state().actor.tasks.add(), self.synchronous, self.context.life == Life::Private);
             (
@@ -271,6 +287,7 @@ fn end(state: &mut State, waiter: &Waiter, message: &Sending) {
 impl Drop for Transfer {
     #[inline]
     fn drop(&mut self) {
+        self.context.host.unpolled.remove_once(&mut self.is_polled);
         if let Some((waiter, message)) = &self.waiting {
             end(&mut self.context.host.lock(), waiter, message);
         }

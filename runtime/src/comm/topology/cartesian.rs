@@ -71,6 +71,7 @@ impl Comm {
     /// # Errors
     ///
     /// As for [`duplicate`](Self::duplicate), or if the grid does not have just this many ranks.
+    #[track_caller]
     pub fn cartesian(&mut self, dims: &[usize], periodic: &[bool]) -> Result<Cartesian> {
         let dims = check_axes("periodic", periodic.len(), dims.len())
             .and_then(|()| balanced_dims(self.size(), dims));
@@ -155,6 +156,7 @@ impl Cartesian {
     ///
     /// As for [`Comm::duplicate`], or if `keep` does not have an entry for each axis.
     #[doc(alias = "cart_sub")]
+    #[track_caller]
     pub fn sub_grid(&mut self, keep: &[bool]) -> Result<Self> {
         let id = self.comm.construct("cartesian", check_axes("keep", keep.len(), self.shape.dims.len()))?;
         let dropped = |rank| self.shape.coords(rank).into_iter().zip(keep).filter(|(_, keep)| !**keep);

@@ -33,6 +33,7 @@ impl Comm {
     /// Those of [every collective](Comm#collectives), like its cancel safety. It is invalid if
     /// `sources` are not the ranks that list this one.
     #[doc(alias = "dist_graph_create_adjacent")]
+    #[track_caller]
     pub fn graph(
         &mut self,
         destinations: &[usize],

@@ -35,6 +35,7 @@ impl<S> Topology<S> {
     }
 
     /// As [`Comm::duplicate`], with the topology.
+    #[track_caller]
     pub fn duplicate(&mut self) -> Result<Self>
     where
         S: Clone,
@@ -61,6 +62,7 @@ impl<S> Topology<S> {
     /// assert_eq!(ring.neighbor_allgather(me).await?, [left, right]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn neighbor_allgather<D: Data<Gathered>>(
         &mut self,
         data: D,
@@ -78,6 +80,7 @@ impl<S> Topology<S> {
     /// assert_eq!(ring.neighbor_allgatherv(vec![0u8; me]).await?.counts(), [left, right]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn neighbor_allgatherv<D: Data<Varying>>(
         &mut self,
         data: D,
@@ -95,6 +98,7 @@ impl<S> Topology<S> {
     /// assert_eq!(ring.neighbor_alltoall([me, 10 + me]).await?, [10 + left, right]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn neighbor_alltoall<D: Data<Crossed>>(
         &mut self,
         data: D,
@@ -112,6 +116,7 @@ impl<S> Topology<S> {
     /// assert_eq!(ring.neighbor_alltoallv(Parts::new(&[1, 2, 2], [1, 2])).await?.counts(), [2, 1]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn neighbor_alltoallv<D: Data<Varying>>(
         &mut self,
         data: D,
@@ -130,6 +135,7 @@ impl<S> Topology<S> {
     /// assert_eq!((got.typed::<u8>(0)?, got.typed::<f64>(1)?), (vec![7], vec![1.5]));
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn neighbor_alltoallw<D: Data<Varying>>(
         &mut self,
         data: D,
