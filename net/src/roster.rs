@@ -74,6 +74,11 @@ impl Roster {
         Ok(Self { members, probe_key: Secret::generate()? })
     }
 
+    /// A number that tells the job from others.
+    pub fn id(&self) -> u64 {
+        u64::from_le_bytes(*self.members[0].fingerprint.first_chunk().expect("a hash has eight bytes"))
+    }
+
     /// For each member, the first one on its host.
     pub fn hosts(&self) -> Vec<usize> {
         let mut firsts = rustc_hash::FxHashMap::default();

@@ -72,6 +72,10 @@ pub mod __private {
         struct_element,
     };
 
+    #[cfg(feature = "fuzzing")]
+    pub use crate::actor::fuzz;
+    #[cfg(target_os = "linux")]
+    pub use crate::driver::status::{STATUS_SOCKET, is_own_user};
     pub use crate::{settings::parse_seconds, start::split_address};
 }
 

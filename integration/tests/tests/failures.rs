@@ -10,7 +10,7 @@ use std::{
 
 use rankwise::{Call, Cause, Comm, Layer, Result, op::Sum};
 use rankwise_tests::{
-    Running, assert_error, assert_holds, finish, job, lab::Lab, launcher, settings, try_job,
+    Running, assert_error, assert_holds, finish, job, lab::Lab, launcher, program, settings, try_job,
 };
 
 const SCENARIO: &str = env!("CARGO_BIN_EXE_scenario");
@@ -26,10 +26,12 @@ fn assert_agree(output: &str, last: &[usize]) {
     assert!(output.ends_with(&format!("{last:?})]\n")), "{output} does not end with {last:?}");
 }
 
+fn process_of(job: &Running, rank: usize) -> String {
+    job.printed().lines().find_map(|line| line.strip_prefix(&format!("ready {rank} "))).unwrap().into()
+}
+
 fn signal_rank(job: &Running, rank: usize, name: &str) {
-    let (printed, start) = (job.printed(), format!("ready {rank} "));
-    let process = printed.lines().find_map(|line| line.strip_prefix(&start)).unwrap();
-    finish(Command::new("kill").args(["-s", name, process])).success();
+    finish(Command::new("kill").args(["-s", name, &process_of(job, rank)])).success();
 }
 
 #[test]
@@ -211,4 +213,27 @@ fn one_notice_explains_a_long_wait_and_another_what_was_never_received() {
         "rank 0 has shut down and never received 3 x f32 from rank 1 with tag 8 on \"world\"",
     ];
     assert_holds(&ended.errors, &parts);
+}
+
+#[test]
+fn status_shows_a_running_job_even_if_a_rank_is_stopped() {
+    let script = "echo ready $RANKWISE_RANK $$ >&2; exec \"$0\" sleep >&2";
+    let job = Running::start(&mut launcher(["-n", "3", "sh", "-c", script, SCENARIO]));
+    job.await_text("ready\n", 3);
+    let status = |process: &str| finish(Command::new(program("rankwise")).args(["status", process]));
+    signal_rank(&job, 2, "STOP");
+    let shown = status(&process_of(&job, 1)).success();
+    signal_rank(&job, 2, "CONT");
+    assert_holds(
+        &shown,
+        &[
+            "a job of 3 ranks",
+            "rank 0 is in no call",
+            "rank 1 waits for rank 0",
+            "barrier() at",
+            "rank 2 does not answer",
+        ],
+    );
+    assert_eq!(shown.lines().count(), 4, "{shown}");
+    status("1").failure(10, &["no such job"]);
 }

@@ -5,6 +5,8 @@
 //! where its packets come from. What it forwards is QUIC, which it cannot read.
 
 mod client;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod hub;
 mod packet;
 mod server;

@@ -4,6 +4,8 @@ mod bench;
 mod commands;
 mod doctor;
 mod launch;
+#[cfg(target_os = "linux")]
+mod status;
 
 use std::process::ExitCode;
 
@@ -24,6 +26,8 @@ enum Command {
         after_help = "Examples:\n  rankwise run --hosts ada,bo rankwise doctor\n  rankwise join rankwise doctor"
     )]
     Doctor,
+    #[cfg(target_os = "linux")]
+    Status(status::Arguments),
     Bench(bench::Arguments),
     /// Starts and watches ranks on this host, for a launcher.
     #[command(hide = true)]
@@ -40,6 +44,8 @@ fn main() -> ExitCode {
             Command::Relay(arguments) => relay::run(arguments).await,
             Command::Secret(arguments) => secret::run(arguments),
             Command::Doctor => doctor::run().await,
+            #[cfg(target_os = "linux")]
+            Command::Status(arguments) => status::run(arguments).await,
             Command::Bench(arguments) => bench::run(arguments).await,
             Command::Agent => launch::agent::serve().await,
         }

@@ -7,6 +7,8 @@ mod atlas;
 mod calls;
 mod contracts;
 mod credit;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod index;
 mod leaving;
 mod matching;
@@ -120,14 +122,7 @@ impl Actor {
     pub fn exchange(&mut self, peers: &mut Peers, now: Instant) -> bool {
         let had_news = peers.has_news();
         if had_news {
-            peers.report(now, |peer, event| {
-                if !self.peers[peer].presence.ended
-                    && let Err(violation) = self.on_event(peer, event)
-                {
-                    self.on_ended(peer, Ending::Lost(format!("it sent {violation}")));
-                    self.cut.push(peer);
-                }
-            });
+            peers.report(now, |peer, event| self.receive(peer, event));
         }
         self.watch_link(peers, now);
         self.review_waits(now);
@@ -148,6 +143,16 @@ impl Actor {
     fn send_replies(&mut self, peers: &mut Peers) {
         if !self.replies.is_empty() {
             self.replies.drain(..).for_each(|(peer, frame)| frame.send(peers, peer));
+        }
+    }
+
+    #[inline]
+    fn receive(&mut self, peer: usize, event: Event<'_>) {
+        if !self.peers[peer].presence.ended
+            && let Err(violation) = self.on_event(peer, event)
+        {
+            self.on_ended(peer, Ending::Lost(format!("it sent {violation}")));
+            self.cut.push(peer);
         }
     }
 
@@ -200,7 +205,7 @@ impl Actor {
             }
             Frame::Lost { rank, reason, has_exited } => return self.on_lost(rank, &reason, has_exited),
             Frame::Revoked { comm, cause } => self.revoke(comm, *cause),
-            Frame::Inquiry => self.on_inquiry(peer),
+            Frame::Inquiry { is_for_notice } => self.on_inquiry(peer, is_for_notice),
             Frame::Account(account) => self.on_account(peer, &account),
             Frame::Committed { id } => self.on_committed(peer, id),
             Frame::Forgot => self.peers[peer].presence.has_forgotten = true,

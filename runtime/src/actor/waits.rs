@@ -21,6 +21,9 @@ const ANSWER_TIME: Duration = Duration::from_secs(1);
 const SHOWN: usize = 4;
 const MOST_ACCOUNTS: usize = 16;
 
+/// What each rank waits for.
+type Accounts = BTreeMap<usize, String>;
+
 /// Counts a rank's sends and receives that were created and never polled, which its actor knows nothing of.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Unpolled(Arc<AtomicUsize>);
@@ -54,7 +57,9 @@ pub(crate) struct Waits {
     explained: u64,
     has_listed_unreceived: bool,
     /// When the notice is due, and the accounts so far.
-    inquiry: Option<(Instant, BTreeMap<usize, String>)>,
+    inquiry: Option<(Instant, Accounts)>,
+    /// The same for `rankwise status`.
+    asked: Option<Accounts>,
 }
 
 impl Actor {
@@ -75,8 +80,10 @@ impl Actor {
         let before = self.waits.next_review.replace((now + REVIEW_EVERY, self.clock));
         self.remind(before.map_or(0, |(_, age)| age));
         if let Some((_, accounts)) = self.waits.inquiry.take_if(|(due, _)| now >= *due) {
-            let notice = self.notice(accounts);
-            self.waits.notices.push(notice);
+            let (me, lines) = (self.me, self.lines(accounts));
+            self.waits
+                .notices
+                .push(format!("rank {me} has waited long. That is no error if another is only slow.{lines}"));
         }
         let calls = self.calls.values().map(|call| call.age);
         let receives =
@@ -93,7 +100,7 @@ impl Actor {
         {
             self.note_explained();
             self.waits.inquiry = Some((now + ANSWER_TIME, BTreeMap::from([(self.me, self.account())])));
-            self.tell_others(&Frame::Inquiry);
+            self.tell_others(&Frame::Inquiry { is_for_notice: true });
         }
     }
 
@@ -104,18 +111,41 @@ impl Actor {
         (self.waits.explained, self.waits.oldest) = (self.clock, None);
     }
 
-    pub(super) fn on_inquiry(&mut self, peer: usize) {
-        // Of several that ask at once, the first rank gives the notice.
-        self.waits.inquiry.take_if(|_| peer < self.me);
-        self.note_explained();
+    /// Asks all ranks what they wait for.
+    pub fn ask_status(&mut self) {
+        self.waits.asked = Some(BTreeMap::from([(self.me, self.account())]));
+        self.tell_others(&Frame::Inquiry { is_for_notice: false });
+    }
+
+    /// Their answers, once all have come or it is time to do without the rest.
+    pub fn take_status(&mut self, is_time: bool) -> Option<String> {
+        let has_answered = |peer| self.waits.asked.as_ref().is_some_and(|asked| asked.contains_key(&peer));
+        let is_whole =
+            (0..self.peers.len()).all(|peer| has_answered(peer) || self.check_speaking(peer).is_err());
+        let accounts = self.waits.asked.take_if(|_| is_whole || is_time)?;
+        Some(format!("a job of {} ranks:{}", self.peers.len(), self.lines(accounts)))
+    }
+
+    pub(super) fn on_inquiry(&mut self, peer: usize, is_for_notice: bool) {
+        if is_for_notice {
+            // Of several that ask at once, the first rank gives the notice.
+            self.waits.inquiry.take_if(|_| peer < self.me);
+            self.note_explained();
+        }
         self.replies.push((peer, Frame::Account(self.account())));
     }
 
     pub(super) fn on_account(&mut self, peer: usize, account: &str) {
-        self.waits.inquiry.as_mut().map(|(_, accounts)| accounts.insert(peer, short(account).into()));
+        let account = short(account).replace(char::is_control, "?");
+        for accounts in
+            self.waits.inquiry.iter_mut().map(|(_, accounts)| accounts).chain(&mut self.waits.asked)
+        {
+            accounts.insert(peer, account.clone());
+        }
     }
 
-    fn notice(&self, mut accounts: BTreeMap<usize, String>) -> String {
+    /// A line for each account, with the ranks that have given it.
+    fn lines(&self, mut accounts: Accounts) -> String {
         let mut groups: Vec<(String, Vec<usize>)> = Vec::new();
         for rank in 0..self.peers.len() {
             let silence = if self.check_speaking(rank).is_err() {
@@ -132,8 +162,13 @@ impl Actor {
         let line = |(account, ranks): &(String, Vec<usize>)| {
             format!("\n  rank {} {account}", listed(ranks.iter(), ", "))
         };
-        let lines: String = groups.iter().take(MOST_ACCOUNTS).map(line).collect();
-        format!("rank {} has waited long. That is no error if another is only slow.{lines}", self.me)
+        let rest = Some(groups.len().saturating_sub(MOST_ACCOUNTS)).filter(|&rest| rest > 0);
+        groups
+            .iter()
+            .take(MOST_ACCOUNTS)
+            .map(line)
+            .chain(rest.map(|rest| format!("\n  and {rest} more")))
+            .collect()
     }
 
     /// What this rank waits for.

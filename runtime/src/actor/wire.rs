@@ -83,8 +83,10 @@ pub(super) enum Frame {
         comm: CommId,
         cause: Box<Cause>,
     },
-    /// The sender has waited long, and asks what the receiver is doing.
-    Inquiry,
+    /// The sender asks what the receiver waits for.
+    Inquiry {
+        is_for_notice: bool,
+    },
     Account(String),
     /// A collective has failed, and with `onward` all later ones too.
     Abort {

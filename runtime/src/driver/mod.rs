@@ -2,6 +2,8 @@
 
 mod guard;
 mod home;
+#[cfg(target_os = "linux")]
+pub(crate) mod status;
 mod threads;
 mod turns;
 mod wait;

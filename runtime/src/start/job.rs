@@ -122,6 +122,10 @@ impl Formed {
             actor.waits.patience = settings.wait_notice;
             let rank =
                 Rank::start(me, actor, Node::new(peers, me, socket, settings.link), threads.clone(), load);
+            #[cfg(target_os = "linux")]
+            if me == first {
+                crate::driver::status::answer_status(&rank, roster.id());
+            }
             let session = Arc::new(Session::new(rank, is_launched, coordinator.take()));
             Ok(Seat { session, roster, settings: settings.clone() })
         };

@@ -29,6 +29,8 @@ const LEAST_ROOM: Duration = Duration::from_millis(1);
 /// A path that has not been as quick as its base for this long has become longer.
 const BASE_MEMORY: Duration = Duration::from_secs(10);
 const IN_USE: Duration = Duration::from_secs(3);
+/// A peak is remembered for this many times its length.
+const PEAK_MEMORY: u32 = 8;
 const ANCHORS: usize = 6;
 
 /// A queue this many round trips long shows that the path is full.
@@ -83,6 +85,8 @@ pub(in crate::quic) struct Pace {
     starting: bool,
     base: Duration,
     latest: Duration,
+    /// The longest recent round trip, and when it ended.
+    peak: (Instant, Duration),
     /// The most slack that the path's queue has room for, once it has overflowed.
     room: Duration,
     /// Since this time, the quickest round trip while little of this path's own was in flight.
@@ -137,6 +141,7 @@ impl Pace {
             starting: true,
             base: round_trip,
             latest: round_trip,
+            peak: (now, round_trip),
             room: STALL,
             in_flight: 0.0,
             to_resend: 0.0,
@@ -234,10 +239,13 @@ impl Pace {
     }
 
     /// Takes a loss beside a queue to show how deep that queue can get. The window is to fill most of it.
-    fn note_loss(&mut self, bytes: f64) {
+    fn note_loss(&mut self, bytes: f64, sent: Option<Instant>) {
         self.to_resend += bytes;
         let depth = self.round.slowest.saturating_sub(self.transit());
         if self.base >= JITTER / 2 && depth > self.base.mul_f64(CROWDED) {
+            // A loss at the end of a flight shows only once the queue has drained, when delays are mere jitter.
+            let peak = Some(self.peak).filter(|&(ended, _)| Some(ended) >= sent).map(|(_, peak)| peak);
+            let depth = depth.max(peak.unwrap_or_default().saturating_sub(self.transit()));
             // A queue on the way back adds to the depth that shows, so the least counts.
             let room = depth.mul_f64(0.8).saturating_sub(self.base.mul_f64(WINDOW_GAIN - 1.0));
             self.room = self.room.min(room);
@@ -290,7 +298,13 @@ impl Pace {
             }
         }
         if report.lost > 0 {
-            self.note_loss(report.lost as f64);
+            self.note_loss(report.lost as f64, report.lost_sent);
+        }
+        let (peak_at, peak) = self.peak;
+        if let Some(now) =
+            report.acked_at.filter(|&now| self.latest >= peak || now > peak_at + PEAK_MEMORY * peak)
+        {
+            self.peak = (now, self.latest);
         }
         let follows_cut =
             report.lost_sent.is_some_and(|sent| sent < self.cut_at + 2 * self.base) && !self.starting;
@@ -435,6 +449,21 @@ impl Pace {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    #[ntest::timeout(60_000)]
+    fn a_loss_that_shows_after_its_queue_has_drained_gives_that_queue_s_depth() {
+        let (start, ms) = (Instant::now(), Duration::from_millis(1));
+        let mut pace = Pace::new(start, 3 * ms, 1472);
+        pace.assume(Assumption { capacity: 2.5e6, loss: 0.0, room: STALL });
+        let acks = |sent: u32, acked: u32| {
+            let (sent, acked_at) = (Some((start + sent * ms, start + sent * ms)), Some(start + acked * ms));
+            Report { acked: 1400, packets: 1, sent, acked_at, ..Report::default() }
+        };
+        pace.take(acks(1, 23));
+        pace.take(Report { lost: 10_000, lost_sent: Some(start + 2 * ms), ..acks(30, 36) });
+        assert!(pace.room > 10 * ms, "{:?}", pace.room);
+    }
 
     #[test]
     #[ntest::timeout(60_000)]

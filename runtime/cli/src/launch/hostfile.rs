@@ -18,7 +18,7 @@ pub fn read(path: &Path) -> Result<Vec<Host>> {
     parse(&name, &text)
 }
 
-fn parse(name: &str, text: &str) -> Result<Vec<Host>> {
+pub(super) fn parse(name: &str, text: &str) -> Result<Vec<Host>> {
     let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')));
     let entries = lines.map(|(number, line)| (number, line.split('#').next().unwrap_or_default().trim()));
     let hosts = entries.filter(|(_, entry)| !entry.is_empty());
