@@ -34,6 +34,7 @@ struct Link {
     siding: Siding,
     decoder: repair::Decoder,
     assumed: Option<Assumption>,
+    heard_at: Option<Instant>,
     wanted: bool,
     ended: bool,
     has_news: bool,
@@ -110,6 +111,16 @@ impl Network {
     /// Tells the relay that this member needs it no more.
     pub(crate) fn leave_relay(&mut self) {
         self.paths.relay.iter_mut().for_each(relay::Client::leave);
+    }
+
+    /// Of the peers that it has a link to, how many it has lately heard, and how many it has not.
+    pub(crate) fn hearing(&self, now: Instant) -> (usize, usize) {
+        let lately = self.timeout.map_or(Duration::MAX, |timeout| timeout / 2);
+        let is_heard = |link: &&Link| link.heard_at.is_some_and(|heard_at| now - heard_at < lately);
+        let open =
+            || self.links.iter().filter(|link| !link.ended && (link.wanted || link.connection.is_some()));
+        let heard = open().filter(is_heard).count();
+        (heard, open().count() - heard)
     }
 
     /// The way to a connected peer.
@@ -373,6 +384,7 @@ impl Network {
             Some(DatagramEvent::ConnectionEvent(handle, packet)) => {
                 let Some(connection) = &mut self.links[peer].connection else { return };
                 connection.receive(handle, packet);
+                self.links[peer].heard_at = Some(now);
             }
             Some(DatagramEvent::NewConnection(incoming)) => self.accept(now, peer, route.remote, incoming),
             Some(DatagramEvent::Response(_)) | None => return,

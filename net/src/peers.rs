@@ -96,6 +96,12 @@ impl Peers {
         }
     }
 
+    /// After a loss: whether this member and those that it hears outnumber the lost one and the silent.
+    pub fn hears_most(&self, now: Instant) -> bool {
+        let (heard, silent) = self.network.hearing(now);
+        heard + self.neighbors.as_ref().map_or(0, |neighbors| neighbors.peers().len()) > silent
+    }
+
     /// The way to a peer, if it is a neighbour or is connected.
     pub fn path(&self, peer: usize) -> Option<PathInfo> {
         let shared = PathInfo { kind: PathKind::SharedMemory, mtu: None };

@@ -191,9 +191,10 @@ fn a_disagreement_that_no_call_has_shown_is_an_error_at_shutdown() {
         skipped,
         &["shutdown failed", "rank 0 called broadcast(root 0", "rank 1 called nothing more"],
     );
-    let silent = try_job(settings(), 3, async |mut world| match world.rank() {
-        0 => world.duplicate().map(drop),
-        _ => world.split_by_host().map(drop),
+    // Each shows its call to a rank that has not made its own yet, or that agrees.
+    let silent = try_job(settings(), 3, async |mut world| {
+        tokio::time::sleep(Duration::from_millis([100, 200, 0][world.rank()])).await;
+        if world.rank() == 0 { world.split_by_host().map(drop) } else { world.duplicate().map(drop) }
     });
     assert_error(silent, &["shutdown failed", "called duplicate at", "called split_by_host at"]);
 }
@@ -210,5 +211,20 @@ fn ranks_that_wait_long_in_calls_that_agree_get_no_error() {
         // Rank 1 takes no part, so its buffer may be anything.
         let data = vec![1u32; if world.rank() == 1 { 0 } else { 100_000 }];
         inter.reduce(root, data.clone(), Sum).and(inter.broadcast(root, data)).await.map(drop)
+    });
+}
+
+#[test]
+fn a_call_that_a_revocation_replaces_is_no_mismatch() {
+    job(2, async |mut world| {
+        let mut other = world.duplicate()?;
+        if world.rank() == 0 {
+            other.broadcast(0, 1u8).await?;
+            drop(other);
+            return world.barrier().await;
+        }
+        world.barrier().await?;
+        other.revoke();
+        Ok(())
     });
 }

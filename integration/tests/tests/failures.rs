@@ -10,8 +10,10 @@ use std::{
 
 use rankwise::{Call, Cause, Comm, Layer, Result, op::Sum};
 use rankwise_tests::{
-    Running, assert_error, assert_holds, finish, job, lab::Lab, launcher, program, settings, try_job,
+    Running, assert_error, assert_holds, finish, job, job_with, lab::Lab, launcher, program, settings,
+    try_job,
 };
+use tokio::time::timeout;
 
 const SCENARIO: &str = env!("CARGO_BIN_EXE_scenario");
 
@@ -125,12 +127,13 @@ fn f3_a_rank_that_is_cut_off_is_lost_and_no_partition_gives_two_jobs() {
     lab.sh(0, "nft flush ruleset");
     sleep(Duration::from_secs(3));
     assert_eq!(job.printed().lines().count(), 4, "{}", job.printed());
-    lab.sh(0, "ip link set eth0 down");
+    // The others still hear it, and must not believe that it has lost them all.
+    lab.filter(0, "input", "iifname eth0 drop");
     let ended = job.finish();
     assert_agree(&ended.output, &[1, 2, 3]);
     assert_holds(&ended.errors, &["failed on rank 0: only 1 of the 4"]);
 
-    lab.sh(0, "ip link set eth0 up");
+    lab.sh(0, "nft flush ruleset");
     let job = start("2");
     for (host, others) in [(0, "3, 10.77.0.4"), (1, "3, 10.77.0.4"), (2, "1, 10.77.0.2"), (3, "1, 10.77.0.2")]
     {
@@ -236,4 +239,37 @@ fn status_shows_a_running_job_even_if_a_rank_is_stopped() {
     );
     assert_eq!(shown.lines().count(), 4, "{shown}");
     status("1").failure(10, &["no such job"]);
+}
+
+#[test]
+fn agreeing_needs_no_credit_and_revoking_frees_what_was_never_received() {
+    job_with(settings().budget(0), 3, async |mut world| {
+        let others = [1, 2].map(|step| (world.rank() + step) % 3);
+        for _ in 0..3 {
+            let mut full = world.duplicate()?;
+            for to in others {
+                while let Ok(sent) = timeout(Duration::from_millis(30), full.send(to, 0, [0u8; 100])).await {
+                    sent?;
+                }
+            }
+            assert_eq!(full.agree(1).await?.flags, 1);
+            world.barrier().await?;
+            full.revoke();
+        }
+        // Without credit, these would wait for each other.
+        world.barrier().await?;
+        world.barrier().await?;
+        world.send(others[0], 0, 1u8).await?;
+        world.recv::<u8>(others[1], 0).await.map(drop)
+    });
+}
+
+#[test]
+fn a_rank_that_agrees_where_the_others_shrink_is_a_mismatch() {
+    job(3, async |mut world| {
+        let outcome =
+            if world.rank() == 2 { world.agree(1).await.map(drop) } else { world.shrink().await.map(drop) };
+        assert_error(outcome, &["rank 0 called shrink", "rank 2 called agree"]);
+        Ok(())
+    });
 }

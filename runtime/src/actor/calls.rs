@@ -50,6 +50,8 @@ pub(super) struct Call {
     pub site: Site,
     /// What the actor's clock showed when it was made.
     pub age: u64,
+    /// How many reviews have found it waiting.
+    pub reviews: u32,
     pub contract: Option<Contract>,
     pub heard: Option<Contract>,
     pub failure: Option<Box<Cause>>,
@@ -70,6 +72,7 @@ impl Actor {
             return false;
         }
         (comm.name, comm.group, comm.life, comm.users) = (name.into(), Some(group), life, comm.users + 1);
+        self.pass_on_revocation(id);
         true
     }
 
@@ -91,13 +94,16 @@ impl Actor {
         }
         let (count, group) = (comm.called, comm.group.take());
         self.comms.remove(&id);
-        self.revoked.remove(&id);
         for message in self.matcher.messages_in(Space { comm: id, call: None }).collect::<Vec<_>>() {
             self.discard(message);
         }
-        if let (1.., Some(group)) = (count, group) {
-            self.has_forgotten |=
-                self.former_comms.len() == REMEMBERED && self.former_comms.pop_front().is_some();
+        // One that was revoked is remembered, so that messages which are still on their way are dropped.
+        if let Some(group) = group.filter(|_| count > 0 || self.revoked.contains_key(&id)) {
+            let is_full = self.former_comms.len() == REMEMBERED;
+            if let Some((oldest, ..)) = self.former_comms.pop_front_if(|_| is_full) {
+                self.has_forgotten = true;
+                self.revoked.remove(&oldest);
+            }
             self.former_comms.push_back((id, count, group));
         }
     }
@@ -117,7 +123,8 @@ impl Actor {
         let failure = failure
             .or_else(|| self.check_running(private).and_then(|()| self.check_members(id, number)).err())
             .map(Box::new);
-        let call = Call { comm: id, number, task, site, age, contract: None, heard: None, failure };
+        let call =
+            Call { comm: id, number, task, site, age, reviews: 0, contract: None, heard: None, failure };
         let key = self.calls.insert(call);
         let space = Space { comm: id, call: Some(number) };
         self.open_calls.insert(space, key);

@@ -41,6 +41,8 @@ pub(super) struct Contracts {
 pub(super) struct PeerSites {
     told: Site,
     theirs: Vec<Box<str>>,
+    /// The calls that it has shown last, which this rank may not have made by then.
+    last_shown: VecDeque<(Space, Side)>,
 }
 
 impl Contracts {
@@ -95,6 +97,9 @@ impl Actor {
     pub(super) fn vet(&mut self, key: MessageKey) -> bool {
         let message = &self.messages[key];
         let (rank, space, site) = (message.from(), message.address.space, message.site);
+        if self.check_revoked(space.comm).is_err() {
+            return false;
+        }
         let (Some(number), Some(contract)) = (space.call, message.contract) else { return true };
         match self.open_calls.get(&space) {
             Some(&call) => {
@@ -107,7 +112,7 @@ impl Actor {
             }
             None => match self.comms.get(&space.comm).filter(|comm| number < comm.called) {
                 None => return true,
-                Some(comm) if comm.failure(number).is_some() || self.check_revoked(space.comm).is_err() => {
+                Some(comm) if comm.failure(number).is_some() => {
                     return false;
                 }
                 Some(_) => {}
@@ -136,8 +141,14 @@ impl Actor {
 
     /// Has the calls that are older than `age` show their contracts to those whom they may wait for.
     pub(super) fn remind(&mut self, age: u64) {
-        let slow = self.calls.values().filter(|call| call.age <= age && call.failure.is_none());
-        let slow: Vec<_> = slow.map(|call| Space { comm: call.comm, call: Some(call.number) }).collect();
+        let mut slow = Vec::new();
+        for call in self.calls.values_mut().filter(|call| call.age <= age && call.failure.is_none()) {
+            call.reviews += 1;
+            // Less and less often, as a peer in a debugger reads none of them.
+            if call.reviews <= 8 || call.reviews.is_multiple_of(16) && call.reviews < 1 << 12 {
+                slow.push(Space { comm: call.comm, call: Some(call.number) });
+            }
+        }
         let mut awaited = FxHashMap::<Space, Vec<usize>>::default();
         for receive in self.receives.values().filter(|receive| !slow.is_empty() && receive.message.is_none())
         {
@@ -167,24 +178,35 @@ impl Actor {
     }
 
     pub(super) fn on_calling(&mut self, rank: usize, space: Space, contract: Contract, site: Site) {
-        let (number, comm) = (space.call.unwrap_or(0), self.comms.get(&space.comm));
-        let ours = self.own_side(space).filter(|_| comm.is_none_or(|comm| comm.failure(number).is_none()));
-        if ours.is_some_and(|ours| !ours.contract.could_join(&contract)) {
-            let cause = self.mismatch(space, ours, Side { rank, contract, site });
-            match comm {
-                Some(_) => self.abort(space.comm, number, true, cause),
-                None => self.contracts.note_failure(&cause),
+        let theirs = Side { rank, contract, site };
+        if let Some(cause) = self.disagreement(space, theirs) {
+            match self.comms.contains_key(&space.comm) {
+                true => self.abort(space.comm, space.call.unwrap_or(0), true, cause),
+                false => self.contracts.note_failure(&cause),
             }
         }
+        let shown = &mut self.peers[rank].sites.last_shown;
+        shown.truncate(LAST_CALLS - 1);
+        shown.push_front((space, theirs));
+    }
+
+    fn disagreement(&self, space: Space, theirs: Side) -> Option<Cause> {
+        let has_failed =
+            self.comms.get(&space.comm).is_some_and(|comm| comm.failure(space.call.unwrap_or(0)).is_some());
+        let ours = self.own_side(space).filter(|_| !has_failed && self.check_revoked(space.comm).is_ok())?;
+        (!ours.contract.could_join(&theirs.contract)).then(|| self.mismatch(space, Some(ours), theirs))
     }
 
     /// Once all peers have said goodbye: a disagreement that no call has failed with.
     pub(super) fn unshown_mismatch(&self) -> Option<Cause> {
         let known = self.contracts.mismatch.clone().filter(|_| !self.contracts.has_shown_mismatch);
+        let mut shown = self.peers.iter().flat_map(|peer| &peer.sites.last_shown);
+        let mut search = || {
+            let late = shown.find_map(|&(space, theirs)| self.disagreement(space, theirs));
+            late.or_else(|| self.skipped_here()).or_else(|| self.skipped_by_peer())
+        };
         // After any failure, ranks may well stop at different calls.
-        known.or_else(|| {
-            self.blames_peer.is_none().then(|| self.skipped_here().or_else(|| self.skipped_by_peer()))?
-        })
+        known.or_else(|| self.blames_peer.is_none().then(&mut search)?)
     }
 
     fn skipped_here(&self) -> Option<Cause> {
@@ -220,7 +242,7 @@ impl Actor {
         name.unwrap_or("a communicator that is not open here")
     }
 
-    fn group_of(&self, id: CommId) -> Option<&Group> {
+    pub(super) fn group_of(&self, id: CommId) -> Option<&Group> {
         let former = || self.former_comms.iter().rfind(|former| former.0 == id).map(|former| &former.2);
         self.comms.get(&id).and_then(|comm| comm.group.as_ref()).or_else(former)
     }

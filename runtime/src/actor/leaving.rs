@@ -113,7 +113,11 @@ impl Actor {
         if self.leaving.as_ref().is_some_and(|leaving| leaving.said_goodbye) {
             return;
         }
-        let (rank, failure) = (self.me, failure.map(|reason| super::short(reason).to_owned()));
+        // Others may hear of this failure before they hear of its cause.
+        let before =
+            self.first_absence.as_ref().map(|cause| format!(" (before that: {cause})")).unwrap_or_default();
+        let (rank, failure) =
+            (self.me, failure.map(|reason| super::short(&format!("{reason}{before}")).to_owned()));
         self.abort_open_calls(
             &failure.clone().map_or(Cause::PeerLeft { rank }, |reason| Cause::PeerLost { rank, reason }),
         );
@@ -243,11 +247,10 @@ impl Actor {
             (presence.failure, presence.has_exited) = (Some(reason.clone()), has_exited);
             // A peer that has cut this rank off is not lost to the others.
             if ending_is_news {
-                self.tell_others(&Frame::Lost {
-                    rank: peer,
-                    reason: super::short(&reason).into(),
+                self.losses.push((
+                    Frame::Lost { rank: peer, reason: super::short(&reason).into(), has_exited },
                     has_exited,
-                });
+                ));
             }
         }
         self.discard_partial(peer);
@@ -274,6 +277,7 @@ impl Actor {
         }
         if !self.absent.contains(&peer) {
             self.absent.push(peer);
+            self.first_absence = self.first_absence.take().or(Some(self.absence(peer)));
         }
         self.review_calls();
         self.advance_changes();

@@ -37,6 +37,8 @@ pub(crate) use waits::Unpolled;
 use wire::Frame;
 pub(crate) use wire::{CommId, Envelope, Site, Space, short};
 
+use crate::Cause;
+
 slotmap::new_key_type! {
     /// An operation that may have to wait.
     pub(crate) struct TaskKey;
@@ -82,11 +84,17 @@ pub(crate) struct Actor {
     has_forgotten: bool,
     /// Whether the first failure that this rank knows of was another rank's.
     blames_peer: Option<bool>,
+    /// The first that it has heard of a rank that is gone, which its own failure may follow from.
+    first_absence: Option<Cause>,
     calls: SlotMap<CallKey, calls::Call>,
     open_calls: FxHashMap<Space, CallKey>,
     contracts: contracts::Contracts,
     pub waits: waits::Waits,
-    revoked: FxHashMap<CommId, crate::Cause>,
+    revoked: FxHashMap<CommId, Cause>,
+    /// News of lost ranks, and whether it holds even if this rank is the one that is cut off.
+    losses: Vec<(Frame, bool)>,
+    /// For a diagnosis, in which one pair's failure must spare the other pairs.
+    pub keeps_losses_to_itself: bool,
     /// The peers that are no longer simply present.
     absent: Vec<usize>,
     leaving: Option<Leaving>,
@@ -114,7 +122,7 @@ impl Actor {
     }
 
     /// Whether the peer is connected.
-    pub fn is_ready(&self, peer: usize) -> Result<bool, crate::Cause> {
+    pub fn is_ready(&self, peer: usize) -> Result<bool, Cause> {
         if self.peers[peer].greeted { Ok(true) } else { self.check_speaking(peer).map(|()| false) }
     }
 
@@ -124,6 +132,7 @@ impl Actor {
         if had_news {
             peers.report(now, |peer, event| self.receive(peer, event));
         }
+        self.spread_losses(peers, now);
         self.watch_link(peers, now);
         self.review_waits(now);
         self.send_replies(peers);
@@ -194,6 +203,9 @@ impl Actor {
             Frame::Abort { comm, call, onward, cause } => {
                 self.blames_peer.get_or_insert(true);
                 self.contracts.note_failure(&cause);
+                if let Cause::PeerLeft { .. } | Cause::PeerLost { .. } = *cause {
+                    self.first_absence.get_or_insert_with(|| (*cause).clone());
+                }
                 // A communicator that is gone stays gone.
                 if self.former_comms.iter().all(|former| former.0 != comm) {
                     self.fail_calls(comm, call, onward, &cause);

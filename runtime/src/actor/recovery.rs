@@ -1,26 +1,38 @@
 //! What lets the survivors go on: all hear of a loss, and any can revoke a communicator.
 
-use rankwise_net::Ending;
+use std::time::Instant;
+
+use rankwise_net::{Ending, Peers};
 
 use super::{Actor, CommId, Violation, short, wire::Frame};
-use crate::{Cause, comm::Group};
+use crate::Cause;
 
 impl Actor {
-    /// Sends a frame to every other rank that still listens.
+    /// Sends a frame to every other rank that is still there, even if it is shutting down.
     pub(super) fn tell_others(&mut self, frame: &Frame) {
-        let listeners: Vec<_> = (0..self.peers.len())
-            .filter(|&peer| peer != self.me && self.check_listening(peer).is_ok())
-            .collect();
+        let is_listener = |&peer: &usize| peer != self.me && self.check_connected(peer).is_ok();
+        let listeners: Vec<_> = (0..self.peers.len()).filter(is_listener).collect();
         self.replies.extend(listeners.into_iter().map(|peer| (peer, frame.clone())));
     }
 
-    /// Takes another rank's word that one is lost. So all come to lose the same, and none can come back.
+    /// Tells the others of the ranks that were lost, so that all lose the same and none can come back.
+    #[inline]
+    pub(super) fn spread_losses(&mut self, peers: &Peers, now: Instant) {
+        while let Some((frame, is_certain)) = self.losses.pop() {
+            // A rank that hears nobody would have the healthy ones shut each other out.
+            if !self.keeps_losses_to_itself && (is_certain || peers.hears_most(now)) {
+                self.tell_others(&frame);
+            }
+        }
+    }
+
     pub(super) fn on_lost(&mut self, rank: usize, reason: &str, has_exited: bool) -> Result<(), Violation> {
         if rank >= self.peers.len() {
             return Err("news of a rank that does not exist");
         }
         if rank != self.me && self.check_speaking(rank).is_ok() {
             self.on_ended(rank, if has_exited { Ending::Exited } else { Ending::Lost(short(reason).into()) });
+            self.losses.last_mut().into_iter().for_each(|(_, is_certain)| *is_certain = true);
             self.cut.push(rank);
         }
         Ok(())
@@ -28,19 +40,32 @@ impl Actor {
 
     /// Fails all operations on a communicator, now and later, on all of its ranks.
     pub fn revoke(&mut self, id: CommId, cause: Cause) {
-        let is_gone = !self.comms.contains_key(&id) && self.former_comms.iter().any(|former| former.0 == id);
-        if is_gone || self.revoked.contains_key(&id) {
+        self.blames_peer.get_or_insert(!matches!(cause, Cause::Revoked { rank, .. } if rank == self.me));
+        if self.revoked.contains_key(&id) {
             return;
         }
-        self.blames_peer.get_or_insert(!matches!(cause, Cause::Revoked { rank, .. } if rank == self.me));
-        // Each rank passes it on, since the first may be lost before all have heard.
-        let members =
-            self.comms.get(&id).and_then(|comm| comm.group.as_ref()).into_iter().flat_map(Group::members);
-        let frame = Frame::Revoked { comm: id, cause: cause.clone().into() };
-        self.replies.extend(members.filter(|&peer| peer != self.me).map(|peer| (peer, frame.clone())));
         self.revoked.insert(id, cause);
+        self.pass_on_revocation(id);
+        self.discard_unmatched(id);
         self.review_calls();
         self.tasks.wake_all();
+    }
+
+    /// Each rank does so once it knows the members, since the first may be lost before all have heard.
+    pub(super) fn pass_on_revocation(&mut self, id: CommId) {
+        let Some((cause, group)) = self.revoked.get(&id).zip(self.group_of(id)) else { return };
+        let frame = Frame::Revoked { comm: id, cause: cause.clone().into() };
+        let others: Vec<_> = group.members().filter(|&peer| peer != self.me).collect();
+        self.replies.extend(others.into_iter().map(|peer| (peer, frame.clone())));
+    }
+
+    /// Frees the memory and the credit of the messages that nothing on this communicator will take.
+    fn discard_unmatched(&mut self, id: CommId) {
+        let unmatched = self
+            .messages
+            .iter()
+            .filter(|(_, message)| message.address.space.comm == id && message.receive.is_none());
+        unmatched.map(|(key, _)| key).collect::<Vec<_>>().into_iter().for_each(|key| self.discard(key));
     }
 
     #[inline]

@@ -12,6 +12,7 @@ use std::{
 };
 
 use super::{Actor, Pattern, Space, receiving::Message, short, wire::Frame};
+use crate::comm::AGREEMENT_TAG;
 
 /// How often operations that wait are looked at.
 const REVIEW_EVERY: Duration = Duration::from_millis(500);
@@ -55,6 +56,8 @@ pub(crate) struct Waits {
     oldest: Option<(u64, Instant)>,
     /// Operations up to this age have been in a notice.
     explained: u64,
+    /// Whether the patience has doubled since the last review.
+    has_doubled: bool,
     has_listed_unreceived: bool,
     /// When the notice is due, and the accounts so far.
     inquiry: Option<(Instant, Accounts)>,
@@ -78,6 +81,7 @@ impl Actor {
 
     fn review(&mut self, now: Instant) {
         let before = self.waits.next_review.replace((now + REVIEW_EVERY, self.clock));
+        self.waits.has_doubled = false;
         self.remind(before.map_or(0, |(_, age)| age));
         if let Some((_, accounts)) = self.waits.inquiry.take_if(|(due, _)| now >= *due) {
             let (me, lines) = (self.me, self.lines(accounts));
@@ -96,7 +100,7 @@ impl Actor {
             .waits
             .oldest
             .zip(self.waits.patience)
-            .is_some_and(|((_, since), patience)| now >= since + patience)
+            .is_some_and(|((_, since), patience)| now - since >= patience)
         {
             self.note_explained();
             self.waits.inquiry = Some((now + ANSWER_TIME, BTreeMap::from([(self.me, self.account())])));
@@ -105,7 +109,8 @@ impl Actor {
     }
 
     fn note_explained(&mut self) {
-        if self.waits.explained < self.clock {
+        // Several ranks may ask at once.
+        if !std::mem::replace(&mut self.waits.has_doubled, true) {
             self.waits.patience = self.waits.patience.map(|patience| patience.saturating_mul(2));
         }
         (self.waits.explained, self.waits.oldest) = (self.clock, None);
@@ -234,7 +239,9 @@ impl Actor {
     }
 
     fn unreceived(&self) -> impl Iterator<Item = &Message> {
-        self.messages.values().filter(|message| message.receive.is_none() && message.contract.is_none())
+        let is_users =
+            |message: &&Message| message.contract.is_none() && message.address.tag != Some(AGREEMENT_TAG);
+        self.messages.values().filter(|message| message.receive.is_none()).filter(is_users)
     }
 
     fn describe_message(&self, message: &Message) -> String {

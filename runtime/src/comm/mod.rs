@@ -19,6 +19,7 @@ pub use inter::{InterComm, Root};
 pub use p2p::{Any, Incoming, Mailbox, Message, Outgoing, Recv, Source, Status, Tag};
 pub use persistent::Persistent;
 use rankwise_collectives::{Forced, Kind};
+pub(crate) use recovery::AGREEMENT_TAG;
 pub use recovery::Agreement;
 pub use topology::{Cartesian, Edges, Graph, Grid, Topology, balanced_dims};
 

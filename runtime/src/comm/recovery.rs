@@ -4,10 +4,14 @@
 //! after another, and never again listens to one that it has lost. A leader proposes what an earlier one
 //! proposed, if any member took that, and decides once a majority has taken it.
 
+use futures::future::{try_join, try_join_all};
 use serde::{Deserialize, Serialize};
 
 use super::{Comm, Mailbox, context::Groups};
 use crate::{Cause, Error, Result, Serde};
+
+/// Tells an agreement's messages from a user's in a notice.
+pub(crate) const AGREEMENT_TAG: u32 = 0xa9ee_a9ee;
 
 /// What all survivors have [agreed](Comm::agree) on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,7 +29,8 @@ type Verdict = Result<Agreement, Cause>;
 
 #[derive(Serialize, Deserialize)]
 enum Word {
-    Report(u64, Taken),
+    /// The member's flags, and the call that it makes.
+    Report(u64, String, Taken),
     Proposal(Agreement),
     Taken,
     /// Each member's last word to each other.
@@ -47,7 +52,8 @@ impl Mailbox {
 
 impl Comm {
     /// Gives all ranks that survive the same [`Agreement`], whichever ranks are lost before or meanwhile. It
-    /// works on a communicator that is revoked or out of step. All ranks that still run must call it.
+    /// works on a communicator that is revoked or out of step. All ranks that still run must call it. The
+    /// loss of the absent ranks is then no error at shutdown.
     ///
     /// ```
     /// # rankwise::doctest(3, async |mut world| {
@@ -69,8 +75,7 @@ impl Comm {
         async move { member.agree(flags).await }
     }
 
-    /// Makes a communicator of the ranks that survive, in their order. The others' loss is then no error at
-    /// shutdown.
+    /// Makes a communicator of the ranks that survive, in their order.
     ///
     /// ```
     /// # use rankwise::op::Sum;
@@ -91,8 +96,7 @@ impl Comm {
         let (mut member, parent) = (Member::new(self, "shrink"), self.mailbox.clone());
         async move {
             let (absent, all) = (member.agree(0).await?.absent, parent.group());
-            let survivors = all.exclude(absent.iter().copied())?;
-            absent.iter().for_each(|&rank| parent.context.host.lock().actor.write_off(all.peer(rank)));
+            let survivors = all.exclude(absent)?;
             let mut shrunk = parent.subset(member.comm.context.id, "shrunk", survivors);
             // A service may shrink for ever, and its names must not grow.
             shrunk.set_name(&format!("{}/shrunk", parent.name().trim_end_matches("/shrunk")));
@@ -122,12 +126,9 @@ impl Member {
     async fn agree(&mut self, flags: u64) -> Result<Agreement> {
         let verdict = self.reach_verdict(flags).await?;
         // The leader may be lost before all have it.
-        self.tell_all(&Word::Verdict(verdict.clone())).await?;
-        for rank in self.others() {
-            while !self.is_done[rank] {
-                self.listen(rank).await?;
-            }
-        }
+        // Without credit a send waits for its receive, so both go on at once.
+        let word = Word::Verdict(verdict.clone());
+        try_join(self.tell_all(&word), try_join_all(self.others().map(|rank| self.hear_out(rank)))).await?;
         self.has_ended = true;
         let is_sound = |agreement: &Agreement| !agreement.absent.contains(&self.comm.rank());
         let verdict = verdict.and_then(|agreement| {
@@ -135,13 +136,20 @@ impl Member {
                 .filter(is_sound)
                 .ok_or(Cause::Minority { reachable: 1, members: self.comm.size() })
         });
-        verdict.map_err(|cause| self.error(cause))
+        let (agreement, all) = (verdict.map_err(|cause| self.error(cause))?, self.comm.group());
+        let mut state = self.comm.context.host.lock();
+        agreement
+            .absent
+            .iter()
+            .filter(|&&rank| rank < all.len())
+            .for_each(|&rank| state.actor.write_off(all.peer(rank)));
+        Ok(agreement)
     }
 
     async fn reach_verdict(&mut self, flags: u64) -> Result<Verdict> {
         let mut taken = None;
         for leader in 0..self.comm.rank() {
-            self.tell(leader, &Word::Report(flags, taken.clone())).await?;
+            self.tell(leader, &Word::Report(flags, self.operation.into(), taken.clone())).await?;
             while let Some(word) = self.listen(leader).await? {
                 match word {
                     Word::Verdict(verdict) => return Ok(verdict),
@@ -159,7 +167,12 @@ impl Member {
         for rank in me + 1..self.comm.size() {
             match self.listen(rank).await? {
                 Some(Word::Verdict(verdict)) => return Ok(verdict),
-                Some(Word::Report(theirs, their_taken)) => {
+                Some(Word::Report(_, operation, _)) if operation != self.operation => {
+                    let (group, calls) = (self.comm.group(), [self.operation.into(), operation]);
+                    let (communicator, ranks) = (self.comm.name().into(), [group.peer(me), group.peer(rank)]);
+                    return Ok(Err(Cause::Mismatch { communicator, number: 0, ranks, calls }));
+                }
+                Some(Word::Report(theirs, _, their_taken)) => {
                     flags &= theirs;
                     taken = taken.into_iter().chain(their_taken).max_by_key(|(leader, _)| *leader);
                     present.push(rank);
@@ -199,18 +212,29 @@ impl Member {
 
     /// The rank's next word, unless it is gone.
     async fn listen(&mut self, rank: usize) -> Result<Option<Word>> {
-        let word =
-            self.unless_gone(self.comm.recv::<Serde<Word>>(rank, 0).await)?.map(|(Serde(word), _)| word);
+        let word = self.receive(rank).await?;
         self.is_done[rank] = matches!(word, None | Some(Word::Verdict(_)));
         Ok(word)
     }
 
+    /// Takes the rank's words up to its last.
+    async fn hear_out(&self, rank: usize) -> Result<()> {
+        while !self.is_done[rank] && !matches!(self.receive(rank).await?, None | Some(Word::Verdict(_))) {}
+        Ok(())
+    }
+
+    async fn receive(&self, rank: usize) -> Result<Option<Word>> {
+        Ok(self
+            .unless_gone(self.comm.recv::<Serde<Word>>(rank, AGREEMENT_TAG).await)?
+            .map(|(Serde(word), _)| word))
+    }
+
     async fn tell(&self, rank: usize, word: &Word) -> Result<()> {
-        self.unless_gone(self.comm.send(rank, 0, Serde(word)).await).map(drop)
+        self.unless_gone(self.comm.send(rank, AGREEMENT_TAG, Serde(word)).await).map(drop)
     }
 
     async fn tell_all(&self, word: &Word) -> Result<()> {
-        futures::future::try_join_all(self.others().map(|rank| self.tell(rank, word))).await.map(drop)
+        try_join_all(self.others().map(|rank| self.tell(rank, word))).await.map(drop)
     }
 
     fn unless_gone<T>(&self, outcome: Result<T>) -> Result<Option<T>> {

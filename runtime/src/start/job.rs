@@ -119,7 +119,8 @@ impl Formed {
             )?;
             relay.into_iter().for_each(|relay| peers.use_relay(relay));
             let mut actor = Actor::new(me, roster.members.len(), settings.budget);
-            actor.waits.patience = settings.wait_notice;
+            (actor.waits.patience, actor.keeps_losses_to_itself) =
+                (settings.wait_notice, settings.is_diagnosing);
             let rank =
                 Rank::start(me, actor, Node::new(peers, me, socket, settings.link), threads.clone(), load);
             #[cfg(target_os = "linux")]

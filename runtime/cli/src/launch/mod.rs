@@ -35,7 +35,7 @@ use remote::{News, Remote};
 use terminal::Printer;
 use tokio::{
     sync::{mpsc, watch},
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 
 /// The status of `timeout`.
@@ -100,7 +100,7 @@ impl Job {
         let mut remotes = std::pin::pin!(join_all(remotes));
         let failed = move |error| drop(teller.send((0, News::CannotPrint(error))));
         let mut course = Course::new(self, coordinator, agents, stop, Printer::start(failed));
-        let mut overdue = std::pin::pin!(tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX)));
+        let mut overdue = std::pin::pin!(sleep(self.timeout.unwrap_or(Duration::MAX)));
         let (mut has_timed_out, mut gives_up_at) = (false, None);
         loop {
             tokio::select! {
@@ -122,7 +122,7 @@ impl Job {
         while let Ok((index, news)) = news.try_recv() {
             course.on_news(index, news);
         }
-        let status = course.status();
+        let (status, is_cut_short) = (course.status(), has_timed_out || course.is_interrupted());
         let interrupted = async {
             match signals.filter(|signal| std::future::ready(signal.ends())).next().await {
                 Some(signal) => signal.status().into(),
@@ -131,7 +131,8 @@ impl Job {
         };
         tokio::select! {
             () = course.conclude() => {}
-            () = until(gives_up_at) => {}
+            () = async { (overdue.await, sleep(LAST_OUTPUT).await).0 }, if !has_timed_out => return Ok(TIMED_OUT.into()),
+            () = sleep(LAST_OUTPUT), if is_cut_short => {}
             status = interrupted => return Ok(status),
         }
         // The last output may not have been written.
