@@ -11,17 +11,20 @@ use super::signals::Signal;
 /// A rank's process group.
 pub struct Family(#[cfg(unix)] Option<Pid>);
 
-/// Makes the command the head of a [`Family`], which on Linux dies with this process. It has no terminal,
-/// since reading one in the background would silently stop it.
+/// Makes the command the head of a [`Family`], which on Linux dies with this process.
+///
+/// It stays in this session: Linux may schedule sessions apart, and then ranks cannot yield to each other.
 pub fn found_family(command: &mut Command) -> &mut Command {
     #[cfg(unix)]
     #[allow(unsafe_code)]
     // SAFETY: these system calls may be made between a fork and an exec.
     unsafe {
-        command.pre_exec(|| {
+        command.process_group(0).pre_exec(|| {
             #[cfg(target_os = "linux")]
             rustix::process::set_parent_process_death_signal(Some(Signal::Kill.native()))?;
-            Ok(rustix::process::setsid().map(drop)?)
+            // Reading the terminal then fails, where it would silently stop the rank.
+            libc::signal(libc::SIGTTIN, libc::SIG_IGN);
+            Ok(())
         });
     }
     command
