@@ -72,7 +72,8 @@ fn f3_a_short_stall_does_no_harm_and_after_a_long_one_the_rank_cannot_come_back(
     job.await_text("[1, 2, 3])]", 3);
     signal_rank(&job, 0, "CONT");
     let ended = job.finish();
-    assert_holds(&ended.errors, &["failed on rank 0: only 1 of the", "no majority"]);
+    // It may have had a report from before the others gave up on it.
+    assert_holds(&ended.errors, &["failed on rank 0: only", "which is no majority"]);
     assert_agree(&ended.success(), &[1, 2, 3]);
 }
 
@@ -131,7 +132,7 @@ fn f3_a_rank_that_is_cut_off_is_lost_and_no_partition_gives_two_jobs() {
     lab.filter(0, "input", "iifname eth0 drop");
     let ended = job.finish();
     assert_agree(&ended.output, &[1, 2, 3]);
-    assert_holds(&ended.errors, &["failed on rank 0: only 1 of the 4"]);
+    assert_holds(&ended.errors, &["failed on rank 0: only", "which is no majority"]);
 
     lab.sh(0, "nft flush ruleset");
     let job = start("2");
