@@ -61,6 +61,8 @@ pub struct Context<'a> {
     pub map: &'a Arc<Map>,
     /// Algorithms that the user chose.
     pub forced: &'a Forced,
+    /// The most bytes that an output grows to on the senders' word.
+    pub receive_limit: usize,
 }
 
 /// Runs collective calls, one after the other, and keeps its memory between them.
@@ -199,18 +201,12 @@ impl Collective {
             },
         };
         if call.buffers.is_growable() || self.followed.is_none() {
-            role.learn(call.buffers, Split::equal(sent, 1))?;
+            role.learn(call.buffers, Split::equal(sent, 1), context.receive_limit)?;
         }
         let room = role.task.output.len;
         if room != sent {
             self.precedent.clear();
-            return Err(Fault::Length {
-                from: in_own_group(root, context.ranks),
-                sent,
-                room,
-                signature: role.signature,
-            }
-            .into());
+            return Err(Fault::length(in_own_group(root, context.ranks), sent, room, role.signature).into());
         }
         exchange.declare(&heard)?;
         if self.followed.replace((heard, sent)) != Some((heard, sent)) {
@@ -244,7 +240,7 @@ impl Collective {
             Fault::check_type(in_own_group(from, context.ranks), announced.0, announced.1, expected)?;
             self.lengths.push(announced);
         }
-        role.learn(call.buffers, role.arrange(&self.lengths))?;
+        role.learn(call.buffers, role.arrange(&self.lengths), context.receive_limit)?;
         self.write_plan(context);
         Ok(true)
     }

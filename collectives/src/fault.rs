@@ -18,7 +18,7 @@ pub enum Fault {
     },
     /// A message has another length than the buffer for it.
     #[error(
-        "rank {from} sent {}, but argument `data` has room for {}",
+        "rank {from} sent {}, but argument `data` has room for {}{calls}",
         .signature.amount(*.sent), .signature.amount(*.room)
     )]
     Length {
@@ -30,9 +30,11 @@ pub enum Fault {
         room: usize,
         /// The buffer's element type.
         signature: Signature,
+        /// In a collective, both calls with their places in the source.
+        calls: String,
     },
     /// A message has another element type than the buffer for it.
-    #[error("rank {from} sent elements of type {sent}, but argument `data` holds {expected}")]
+    #[error("rank {from} sent elements of type {sent}, but argument `data` holds {expected}{calls}")]
     Type {
         /// The sender.
         from: usize,
@@ -40,6 +42,8 @@ pub enum Fault {
         sent: Signature,
         /// The buffer's element type.
         expected: Signature,
+        /// In a collective, both calls with their places in the source.
+        calls: String,
     },
 }
 
@@ -48,6 +52,22 @@ impl Fault {
     #[cold]
     pub fn argument(name: &str, problem: impl Into<String>) -> Self {
         Self::Argument { name: name.into(), problem: problem.into() }
+    }
+
+    /// Says that rank `from` has `sent` another number of bytes than there is `room` for.
+    #[cold]
+    pub fn length(from: usize, sent: usize, room: usize, signature: Signature) -> Self {
+        Self::Length { from, sent, room, signature, calls: String::new() }
+    }
+
+    /// Checks a size that senders have announced, before a buffer grows to it.
+    pub fn check_growth(bytes: usize, limit: usize) -> Result<(), Self> {
+        let problem = || {
+            format!(
+                "would grow to the {bytes} bytes that were sent, but RANKWISE_RECEIVE_LIMIT_MIB allows {limit}"
+            )
+        };
+        if bytes <= limit { Ok(()) } else { Err(Self::argument("data", problem())) }
     }
 
     /// Checks that argument `name` is one of `ranks` ranks.
@@ -60,6 +80,10 @@ impl Fault {
 
     /// Checks that a message of `len` bytes may be read as `expected`.
     pub fn check_type(from: usize, len: usize, sent: Signature, expected: Signature) -> Result<(), Self> {
-        if len == 0 || sent.matches(expected) { Ok(()) } else { Err(Self::Type { from, sent, expected }) }
+        if len == 0 || sent.matches(expected) {
+            Ok(())
+        } else {
+            Err(Self::Type { from, sent, expected, calls: String::new() })
+        }
     }
 }

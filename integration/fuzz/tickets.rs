@@ -3,11 +3,10 @@
 
 use rankwise::{Link, Ports, Ticket};
 
-libfuzzer_sys::fuzz_target!(|text: &str| {
-    for ticket in [text.into(), format!("{}{text}", Ticket::PREFIX)]
-        .iter()
-        .flat_map(|text: &String| text.parse::<Ticket>())
-    {
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let text = String::from_utf8_lossy(bytes);
+    // No mutation would find a checksum.
+    for ticket in [&*text, &Ticket::wrap(bytes.to_vec())].into_iter().flat_map(str::parse::<Ticket>) {
         assert_eq!(ticket.reveal().parse().ok(), Some(ticket));
     }
     std::hint::black_box((

@@ -13,7 +13,6 @@ use ring::hmac;
 
 use crate::{
     Ending, Error, Event, Identity, Roster,
-    identity::random,
     io::{Batch, Route},
     path::{Path, PathInfo, PathKind, Paths, is_probe, repair, train::Siding},
     pool::{BLOCK, Pool},
@@ -86,7 +85,7 @@ impl Network {
             me,
             timeout,
             // Each connection is accepted with its own settings; these admit nobody.
-            endpoint: config::endpoint(tls.server(Some([0; 32])), random()?),
+            endpoint: config::endpoint(tls.server(Some([0; 32])), identity.seed_for(me)),
             tls,
             paths: Paths::new(me, roster.clone(), now),
             obituary_key: None,
@@ -330,20 +329,19 @@ impl Network {
             let data =
                 self.paths.relay.as_mut().and_then(|relay| relay.receive(now, batch.route.remote, packet));
             let Some((from, payload)) = data else { continue };
-            if let Some(place) = self
-                .obituary_key
-                .as_ref()
-                .filter(|_| obituary::is_one(payload))
-                .and_then(|key| obituary::read(key, payload))
-            {
+            if let Some(place) = self.obituary_key.as_ref().and_then(|key| obituary::read(key, payload)) {
                 let exited = self.roster.members.iter().position(|member| member.place == Some(place));
-                self.unreachable
-                    .extend(exited.filter(|&peer| peer != self.me).map(|peer| (peer, Ending::Exited)));
+                exited.into_iter().for_each(|peer| self.note_exit(peer));
             } else {
                 let batch = Batch { route: Route::to(from.address()), stride: payload.len() };
                 self.receive_unwrapped(now, batch, payload.into());
             }
         }
+    }
+
+    /// Notes that a member's process has ended.
+    pub fn note_exit(&mut self, peer: usize) {
+        self.unreachable.extend((peer != self.me).then_some((peer, Ending::Exited)));
     }
 
     fn receive_unwrapped(&mut self, now: Instant, Batch { route, stride }: Batch, mut datagrams: BytesMut) {

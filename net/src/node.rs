@@ -8,7 +8,7 @@ use std::{
 use crate::{
     Link, Peers,
     emulator::Lane,
-    io::{Batch, Route, Socket},
+    io::{Batch, Port, Readiness, Route},
     shm::Neighbors,
 };
 
@@ -21,6 +21,7 @@ const SENDS_PER_CALL: usize = 16;
 const GLANCE: Duration = Duration::from_micros(50);
 /// It reads all the time for this long after it used the network.
 const ATTENTION: Duration = Duration::from_millis(1);
+const DISCARDED_READS: usize = 1024;
 const SPINS: usize = 16;
 /// What wakes a neighbour.
 const BELL: &[u8] = b"\x01rwbell";
@@ -29,7 +30,7 @@ const BELL: &[u8] = b"\x01rwbell";
 pub struct Node {
     /// The links.
     pub peers: Peers,
-    socket: Socket,
+    socket: Box<dyn Port>,
     /// The uplink and the downlink.
     lanes: Option<[Lane; 2]>,
     buffer: Vec<u8>,
@@ -42,12 +43,12 @@ pub struct Node {
 
 impl Node {
     /// Serves `peers`, which act as member `me`, on `socket`.
-    pub fn new(peers: Peers, me: usize, mut socket: Socket, link: Option<Link>) -> Self {
+    pub fn new(peers: Peers, me: usize, mut socket: impl Port + 'static, link: Option<Link>) -> Self {
         // An answer to a probe that has waited here would make a near path look far.
-        socket.discard_waiting();
+        (0..DISCARDED_READS).all(|_| socket.receive(&mut |_, _| {}));
         Self {
             peers,
-            socket,
+            socket: Box::new(socket),
             lanes: link.map(|link| Lane::pair(link, me)),
             buffer: Vec::new(),
             unsent: None,
@@ -62,9 +63,9 @@ impl Node {
         self.lanes.is_some()
     }
 
-    /// The socket.
-    pub fn socket(&self) -> &Socket {
-        &self.socket
+    /// Registers its socket with the current tokio runtime.
+    pub fn readiness(&self) -> std::io::Result<Readiness> {
+        self.socket.readiness()
     }
 
     /// Looks for news, and says whether there was any. It also runs the timers that are due.
@@ -169,8 +170,7 @@ impl Node {
 
     /// Frees the memory that is only kept for the next transfer.
     pub fn trim(&mut self) {
-        let pooled = self.socket.pool.blocks() + self.peers.network.pool.blocks();
-        self.socket.pool = Default::default();
+        let pooled = self.socket.trim() + self.peers.network.pool.blocks();
         self.peers.trim();
         if pooled > 0 {
             crate::io::memory::return_freed();
@@ -179,7 +179,7 @@ impl Node {
 
     fn read_socket(&mut self, now: Instant) -> bool {
         let network = &mut self.peers.network;
-        let any = self.socket.receive(|batch, datagrams| match &mut self.lanes {
+        let any = self.socket.receive(&mut |batch, datagrams| match &mut self.lanes {
             _ if datagrams == BELL => self.heard_bell = true,
             None => network.receive(now, batch, datagrams),
             Some([_, downlink]) => downlink.push_batch(now, batch, &datagrams),
@@ -226,7 +226,10 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::{Event, Identity, MAX_FRAME, Member, Memory, Piece, Roster, io::Reach};
+    use crate::{
+        Event, Identity, MAX_FRAME, Member, Memory, Piece, Roster,
+        io::{Reach, Socket},
+    };
 
     /// Has one node send another the longest frame and a stream, and checks what arrives.
     fn transfer(memory: Option<Memory>, sockets: [Socket; 2]) {

@@ -33,7 +33,11 @@ pub struct Member {
 impl Member {
     /// Describes the peer that has this identity and listens on this socket.
     pub fn new(identity: &Identity, socket: &Socket) -> Result<Self, Error> {
-        let addresses = socket.addresses()?;
+        Self::at(identity, socket.addresses()?)
+    }
+
+    /// The same for one at these addresses.
+    pub fn at(identity: &Identity, addresses: Vec<SocketAddr>) -> Result<Self, Error> {
         Ok(Self {
             interfaces: addresses.len(),
             addresses,
@@ -51,6 +55,12 @@ impl Member {
     #[must_use]
     pub fn sharing(self, memory: Option<&Memory>) -> Self {
         Self { memory: memory.map(Memory::handle), ..self }
+    }
+
+    /// The same peer, which its launcher knows as it knew `former`.
+    #[must_use]
+    pub fn succeeding(self, former: &Self) -> Self {
+        Self { place: former.place, ..self }
     }
 
     /// Whether one of its own interfaces has this address.

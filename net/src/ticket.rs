@@ -45,7 +45,12 @@ impl Ticket {
 
     /// The ticket as one word. Whoever reads it can join the job.
     pub fn reveal(&self) -> String {
-        let mut bytes = postcard::to_stdvec(self).expect("a ticket always encodes");
+        Self::wrap(postcard::to_stdvec(self).expect("a ticket always encodes"))
+    }
+
+    /// The text for these bytes, with their checksum.
+    #[doc(hidden)]
+    pub fn wrap(mut bytes: Vec<u8>) -> String {
         bytes.extend_from_slice(&fingerprint(&bytes)[..CHECKSUM]);
         format!("{}{}", Self::PREFIX, BASE32_DNSSEC.encode(&bytes))
     }

@@ -1,9 +1,12 @@
 //! What can go wrong, and where.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
+use parking_lot::Mutex;
 use rankwise_collectives::Fault;
 use serde::{Deserialize, Serialize};
+
+use crate::buffer::Returned;
 
 /// The result of anything that rankwise does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -16,10 +19,23 @@ pub struct Error(Box<Details>);
 
 #[derive(Clone, PartialEq, Eq)]
 struct Details {
+    buffers: Buffers,
     rank: Option<usize>,
     operation: &'static str,
     cause: Cause,
 }
+
+/// What the failed operation owned. Clones of an error share it, and it is no part of a comparison.
+#[derive(Clone, Default)]
+struct Buffers(Arc<Mutex<Vec<Returned>>>);
+
+impl PartialEq for Buffers {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Buffers {}
 
 /// Why an operation failed. Ranks are numbered as in the world, except within a [`Fault`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -117,7 +133,18 @@ impl Error {
         operation: &'static str,
         cause: impl Into<Cause>,
     ) -> Self {
-        Self(Box::new(Details { rank: rank.into(), operation, cause: cause.into() }))
+        Self(Box::new(Details {
+            buffers: Buffers::default(),
+            rank: rank.into(),
+            operation,
+            cause: cause.into(),
+        }))
+    }
+
+    #[cold]
+    pub(crate) fn carrying(self, buffers: impl IntoIterator<Item = Option<Returned>>) -> Self {
+        self.0.buffers.0.lock().extend(buffers.into_iter().flatten());
+        self
     }
 
     pub(crate) fn start(cause: impl ToString) -> Self {
@@ -138,6 +165,23 @@ impl Error {
     pub fn cause(&self) -> &Cause {
         &self.0.cause
     }
+
+    /// Takes back a buffer of type `B` that the failed operation owned: a `Vec`, a boxed slice, a
+    /// [`Ragged`](crate::Ragged) or an `ndarray` array, without any `Parts` or `Laid` around it. An input comes before
+    /// an output. One that was to be written may hold any part of the result.
+    ///
+    /// ```
+    /// # rankwise::doctest(2, async |mut world| {
+    /// world.revoke();
+    /// let error = world.allreduce(vec![1u8; 1000], rankwise::op::Sum).start().await.unwrap_err();
+    /// assert_eq!(error.take_buffer::<Vec<u8>>().unwrap().len(), 1000);
+    /// # Ok(()) });
+    /// ```
+    pub fn take_buffer<B: 'static>(&self) -> Option<B> {
+        let mut buffers = self.0.buffers.0.lock();
+        let at = buffers.iter().position(|buffer| buffer.is::<B>())?;
+        buffers.remove(at).downcast().ok().map(|buffer| *buffer)
+    }
 }
 
 impl From<Fault> for Error {
@@ -148,7 +192,7 @@ impl From<Fault> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { rank, operation, cause } = &*self.0;
+        let Details { rank, operation, cause, .. } = &*self.0;
         match rank {
             Some(rank) => write!(f, "{operation} failed on rank {rank}: {cause}"),
             None => write!(f, "{operation} failed: {cause}"),

@@ -58,10 +58,10 @@ pub use rankwise_collectives::{
 /// # Ok(()) });
 /// ```
 pub use rankwise_derive::Element;
-pub use rankwise_net::{Link, PathInfo, PathKind, Ports, Secret, Ticket};
-pub use request::{Operation, Request, Scope, Work, block_on, keeping, scope};
+pub use rankwise_net::{Link, PathInfo, PathKind, Ports, Secret, Ticket, io::Reach};
+pub use request::{Operation, Request, Scope, Work, block_on, scope};
 pub use settings::{Settings, Transport};
-pub use start::{Lobby, host, init, join, run};
+pub use start::{Lobby, Service, host, init, join, run, service};
 
 /// What this crate's macros and the `rankwise` command need.
 #[doc(hidden)]

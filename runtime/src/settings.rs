@@ -21,6 +21,7 @@ pub struct Settings {
     pub(crate) peer_timeout: Option<Duration>,
     pub(crate) wait_notice: Option<Duration>,
     pub(crate) budget: usize,
+    pub(crate) receive_limit: usize,
     pub(crate) link: Option<Link>,
     pub(crate) transport: Transport,
     pub(crate) forced: Forced,
@@ -64,6 +65,7 @@ impl Default for Settings {
             peer_timeout: Some(Duration::from_secs(15)),
             wait_notice: Some(Duration::from_secs(10)),
             budget: 128 << 20,
+            receive_limit: (16u64 << 30).try_into().unwrap_or(usize::MAX),
             link: None,
             transport: Transport::Auto,
             forced: Forced::default(),
@@ -87,6 +89,8 @@ impl Settings {
             peer_timeout: variable("RANKWISE_PEER_TIMEOUT", parse_timeout)?.unwrap_or(defaults.peer_timeout),
             wait_notice: variable("RANKWISE_WAIT_NOTICE", parse_timeout)?.unwrap_or(defaults.wait_notice),
             budget: variable("RANKWISE_BUDGET_MIB", parse_mebibytes)?.unwrap_or(defaults.budget),
+            receive_limit: variable("RANKWISE_RECEIVE_LIMIT_MIB", parse_mebibytes)?
+                .unwrap_or(defaults.receive_limit),
             link: variable("RANKWISE_LINK", str::parse)?,
             transport: variable("RANKWISE_TRANSPORT", str::parse)?.unwrap_or_default(),
             forced: variable("RANKWISE_ALGORITHMS", parse_algorithms)?.unwrap_or_default(),
@@ -122,6 +126,15 @@ impl Settings {
     #[must_use]
     pub fn budget(self, bytes: usize) -> Self {
         Self { budget: bytes, ..self }
+    }
+
+    /// The most bytes that a `Vec` or a [`Serde`](crate::Serde) value takes where the senders choose its size.
+    /// 16 GiB by default. A slice that is long enough takes any message.
+    ///
+    /// The variable is `RANKWISE_RECEIVE_LIMIT_MIB`.
+    #[must_use]
+    pub fn receive_limit(self, bytes: usize) -> Self {
+        Self { receive_limit: bytes, ..self }
     }
 
     /// Sends every packet through an emulated link. Ranks then share no memory, unless the transport says so.
@@ -211,11 +224,11 @@ fn parse_timeout(text: &str) -> Result<Option<Duration>, String> {
     (text != "off").then(|| parse_seconds(text).map_err(|error| error + " or \"off\"")).transpose()
 }
 
-/// Reads a positive number of seconds.
+/// Reads a number of seconds.
 pub fn parse_seconds(text: &str) -> Result<Duration, String> {
     match text.parse::<f64>() {
         Ok(seconds @ 0.01..=1e9) => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err(format!("{text:?} is not a positive number of seconds")),
+        _ => Err(format!("{text:?} is not a number of seconds from 0.01 on")),
     }
 }
 

@@ -46,6 +46,7 @@ impl Experiment<'_> {
         let ranks = buffers.len();
         let map = std::sync::Arc::new(self.map.clone());
         let context = |rank| Context {
+            receive_limit: usize::MAX,
             rank,
             ranks,
             remote: 0,

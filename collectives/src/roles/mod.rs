@@ -165,8 +165,9 @@ impl Role {
     }
 
     /// Sizes the output for what the peers turned out to send.
-    pub fn learn(&mut self, buffers: &mut dyn Buffers, received: Split) -> Result<(), Fault> {
+    pub fn learn(&mut self, buffers: &mut dyn Buffers, received: Split, limit: usize) -> Result<(), Fault> {
         if buffers.is_growable() {
+            Fault::check_growth(received.total(), limit)?;
             buffers.resize(&received)?;
             self.is_resized = true;
             let output = buffers.views()?.1;
@@ -250,7 +251,7 @@ impl Resolver<'_> {
         if self.input.is_none() {
             self.role.task.received = received.clone();
         } else {
-            self.role.learn(self.buffers, received.clone())?;
+            self.role.learn(self.buffers, received.clone(), usize::MAX)?;
         }
         let (len, signature) = (self.role.task.output.len, self.output.signature);
         Fault::check_type(self.rank, needed, self.role.signature, signature)?;

@@ -94,7 +94,7 @@ impl Resolver<'_> {
         (room, signature): (usize, Signature),
     ) -> Result<(), Fault> {
         Fault::check_type(self.rank, sent, kind, signature)?;
-        if sent == room { Ok(()) } else { Err(Fault::Length { from: self.rank, sent, room, signature }) }
+        if sent == room { Ok(()) } else { Err(Fault::length(self.rank, sent, room, signature)) }
     }
 
     fn fit_parts(&mut self, received: Split) -> Result<(), Fault> {

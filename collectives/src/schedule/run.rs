@@ -184,7 +184,7 @@ impl<E: Exchange> Tools<'_, E> {
             (in_own_group(expected.from, self.plan.ranks()), expected.len, expected.signature);
         Fault::check_type(from, arrival.len, arrival.signature, signature)?;
         if arrival.len != room {
-            return Err(Fault::Length { from, sent: arrival.len, room, signature }.into());
+            return Err(Fault::length(from, arrival.len, room, signature).into());
         }
         Ok(Some(arrival.available))
     }

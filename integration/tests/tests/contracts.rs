@@ -30,6 +30,7 @@ enum Difference {
 struct Case {
     kind: Kind,
     is_inter: bool,
+    is_on_ring: bool,
     difference: Difference,
 }
 
@@ -53,13 +54,19 @@ fn cases() -> Vec<Case> {
         ReduceScatter,
         Scan,
         Exscan,
+        NeighborAllgather,
+        NeighborAllgatherv,
+        NeighborAlltoall,
+        NeighborAlltoallv,
+        NeighborAlltoallw,
     ];
     for (kind, is_inter) in all.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
         let has = |difference: &Difference| match difference {
-            _ if is_inter && matches!(kind, Scan | Exscan) => false,
+            _ if is_inter && (matches!(kind, Scan | Exscan) || kind.is_among_neighbors()) => false,
             TwoRoots | NoRoot => matches!(kind, Broadcast | Scatter | Gather | Gatherv | Reduce),
             Operator => matches!(kind, Reduce | Allreduce | ReduceScatter | Scan | Exscan),
             Type | Count | ZeroCount => kind != Barrier,
+            Algorithm if kind.is_among_neighbors() => false,
             // Where the root chooses, the others follow whatever they were told to use.
             Algorithm => !is_inter && !matches!(kind, Broadcast | Scatter | Gatherv | Alltoallv | Alltoallw),
             None | Operation => true,
@@ -68,6 +75,7 @@ fn cases() -> Vec<Case> {
         cases.extend(differences.into_iter().filter(has).map(|difference| Case {
             kind,
             is_inter,
+            is_on_ring: kind.is_among_neighbors(),
             difference,
         }));
     }
@@ -101,11 +109,24 @@ macro_rules! call {
 /// `root` counts in the world. Between groups, ranks 0 and 1 are one group.
 async fn call<T: Element + Default>(
     comm: &mut Comm,
-    Case { kind, is_inter, .. }: Case,
+    Case { kind, is_inter, is_on_ring, .. }: Case,
     (root, count): (usize, usize),
     op: impl Reduce<T>,
 ) -> Result<()> {
-    if !is_inter {
+    if is_on_ring {
+        let mut ring = comm.cartesian(&[RANKS], &[true])?;
+        let (part, both) = (vec![T::default(); count], || vec![T::default(); 2 * count]);
+        let parts = || Parts::new(both(), [count; 2]);
+        let outcome = match kind {
+            Kind::NeighborAllgather => ring.neighbor_allgather((part, &mut both()[..])).await.map(drop),
+            Kind::NeighborAllgatherv => ring.neighbor_allgatherv((part, parts())).await.map(drop),
+            Kind::NeighborAlltoall => ring.neighbor_alltoall((both(), &mut both()[..])).await.map(drop),
+            Kind::NeighborAlltoallv => ring.neighbor_alltoallv((parts(), parts())).await.map(drop),
+            Kind::NeighborAlltoallw => ring.neighbor_alltoallw((parts(), parts())).await.map(drop),
+            _ => ring.gather(root, part).await.map(drop),
+        };
+        return outcome.and(ring.barrier().await);
+    } else if !is_inter {
         let data = vec![T::default(); count];
         let outcome = call!(comm, kind, root, count, RANKS, op,
             Kind::Scan => comm.scan(data, op).await.map(drop),
@@ -166,10 +187,20 @@ fn f1_every_difference_in_every_collective_is_an_error_that_shows_it() {
                         .for_each(|call| assert_holds(call, &[" at integration/tests/tests/contracts.rs:"]));
                 }
                 // Only its two ends know the size of a part, and their error gives both sizes.
-                Cause::Invalid(_) | Cause::Refused { .. } => assert!(
-                    matches!(case.difference, Difference::Type | Difference::Count | Difference::ZeroCount),
-                    "{case:?}: {error}"
-                ),
+                Cause::Invalid(fault) | Cause::Refused { fault, .. } => {
+                    assert!(
+                        matches!(
+                            case.difference,
+                            Difference::Type | Difference::Count | Difference::ZeroCount
+                        ),
+                        "{case:?}: {error}"
+                    );
+                    assert_eq!(
+                        fault.to_string().matches(" at integration/tests/tests/contracts.rs:").count(),
+                        2,
+                        "{case:?}: {error}"
+                    );
+                }
                 _ => panic!("{case:?}: {error}"),
             }
         }

@@ -274,3 +274,59 @@ fn a_rank_that_agrees_where_the_others_shrink_is_a_mismatch() {
         Ok(())
     });
 }
+
+#[test]
+fn a_kill_is_known_to_every_rank_within_a_second() {
+    for transport in ["auto", "quic", "hosts:2"] {
+        let mut command = launcher(["-n", "4", "--keep-going", SCENARIO, "mourn"]);
+        let output = finish(command.env("RANKWISE_TRANSPORT", transport).env("RANKWISE_PEER_TIMEOUT", "off"))
+            .success();
+        let times: Vec<f64> = output.lines().map(|line| line.parse().unwrap()).collect();
+        assert!(times.len() == 3 && times.iter().all(|&seconds| seconds < 1.0), "{transport}: {times:?}");
+    }
+}
+
+#[test]
+fn a_failed_operation_hands_its_owned_buffers_back() {
+    job(2, async |mut world| {
+        let (data, mut layered) = (|value: u8| vec![value; 100_000], world.duplicate()?);
+        if world.rank() == 1 {
+            return Ok(());
+        }
+        layered.add_layer(rankwise::Log);
+        let errors = [
+            world.recv_into(1, 0, data(1)).start().await.unwrap_err(),
+            world.send(1, 0, data(2)).await.unwrap_err(),
+            world.allreduce(data(3), Sum).start().await.unwrap_err(),
+            world.alltoallv(rankwise::Parts::new(data(4), [0, 100_000])).await.unwrap_err(),
+            layered.allgather((data(5), data(6))).await.unwrap_err(),
+            world.recv::<Vec<u8>>(1, 0).await.unwrap_err(),
+        ];
+        let back = errors.iter().flat_map(|error| std::iter::from_fn(|| error.take_buffer::<Vec<u8>>()));
+        assert_eq!(
+            Vec::from_iter(back.map(|buffer| (buffer[0], buffer.len()))),
+            [1, 2, 3, 4, 5, 6].map(|first| (first, 100_000))
+        );
+        world.revoke();
+        layered.revoke();
+        Ok(())
+    });
+}
+
+#[test]
+fn a_size_past_the_limit_is_refused_before_a_buffer_grows_and_the_message_stays() {
+    job_with(settings().receive_limit(1000), 2, async |mut world| {
+        let (other, parts) =
+            (1 - world.rank(), ["would grow to the 1001 bytes", "RANKWISE_RECEIVE_LIMIT_MIB allows 1000"]);
+        world.send(other, 0, [7u8; 1001]).await?;
+        assert_error(world.recv::<Vec<u8>>(other, 0).await, &parts);
+        assert_eq!(world.recv::<[u8; 1001]>(other, 0).await?.0, [7; 1001]);
+        assert_error(world.allgatherv(vec![0u8; 500 + other]).await, &parts);
+        let sent = world.broadcast(0, (other == 1).then(|| vec![0u8; 1001])).await;
+        if other == 0 {
+            assert_error(sent, &parts);
+        }
+        assert_eq!(world.allgather([0u8; 600]).await?.len(), 1200);
+        Ok(())
+    });
+}

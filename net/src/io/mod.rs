@@ -2,6 +2,7 @@
 
 mod machine;
 pub(crate) mod memory;
+mod port;
 mod ports;
 mod readiness;
 mod scheduling;
@@ -10,6 +11,7 @@ mod task;
 pub(crate) mod tunnel;
 
 pub(crate) use machine::{host, machine};
+pub use port::Port;
 pub use ports::Ports;
 pub use readiness::Readiness;
 pub use scheduling::{Processors, prefer_short_turns};

@@ -19,7 +19,6 @@ use crate::{
 const KERNEL_BUFFER: usize = 8 << 20;
 const READS_PER_CALL: usize = 8;
 const TUNNELLED_PER_CALL: usize = 64;
-const DISCARDED_READS: usize = 1024;
 
 /// Who can reach a socket.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -76,6 +75,11 @@ impl Socket {
         }
         let mut pool = Pool::default();
         Ok(Self { socket, state, address, slots: std::array::from_fn(|_| pool.take()), pool, tunnel: None })
+    }
+
+    /// Who can reach it.
+    pub fn reach(&self) -> Reach {
+        if self.address.ip().is_loopback() { Reach::Host } else { Reach::Network }
     }
 
     /// Listens for TCP at the same address and port.
@@ -141,11 +145,6 @@ impl Socket {
                 sent.inspect_err(|error| tracing::trace!(%error, %destination, stride, "datagrams not sent"));
             !sent.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
         })
-    }
-
-    /// Drops the datagrams that wait.
-    pub(crate) fn discard_waiting(&mut self) {
-        (0..DISCARDED_READS).all(|_| self.receive(|_, _| {}));
     }
 
     /// Hands some waiting datagrams to `each`, and says whether there were any.

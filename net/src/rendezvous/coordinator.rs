@@ -1,6 +1,6 @@
 //! The side that admits joiners.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::Arc};
 
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -8,13 +8,13 @@ use tokio::{
 };
 
 use super::{
-    Admission, DIAL_TIME, Proof, Request,
+    Admission, DIAL_TIME, Past, Proof, Request,
     line::{self, Line},
     lobby::{Event, Guest, Lobby},
     printable, transport,
 };
 use crate::{
-    Error, Identity, Ports, Secret, Ticket,
+    Error, Identity, Member, Ports, Roster, Secret, Ticket,
     identity::random,
     io::{Packets, Reach, Socket, on_own_thread},
     relay::{Id, Limits, Relay, Room},
@@ -97,6 +97,25 @@ impl Coordinator {
     /// Turns away whoever waits or comes later, because the job can no longer be complete.
     pub fn abandon(&self, reason: &str) {
         self.events.send(Event::Abandon(reason.into())).ok();
+    }
+
+    /// Lets [newcomers](Admission::Newcomers) wait again, after [`abandon`](Self::abandon).
+    pub fn reopen(&self) {
+        self.events.send(Event::Reopen).ok();
+    }
+
+    /// The newcomers that wait, and still answer.
+    pub async fn newcomers(&self) -> Vec<Member> {
+        let (asker, answer) = oneshot::channel();
+        self.events.send(Event::Call(asker)).ok();
+        answer.await.unwrap_or_default()
+    }
+
+    /// Gives the roster to those of them that are in it, and says whether they have it.
+    pub async fn admit(&self, roster: Arc<Roster>, past: Past) -> bool {
+        let (asker, answer) = oneshot::channel();
+        self.events.send(Event::Admit(roster, past, asker)).ok();
+        answer.await.unwrap_or(false)
     }
 
     /// Admits nobody more, and waits until those who waited know.

@@ -1,11 +1,15 @@
 //! The side that asks to be admitted.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::{sync::oneshot, time::timeout};
 
 use super::{
-    DIAL_TIME, Message, Place, Proof, Request,
+    DIAL_TIME, Message, Past, Place, Proof, Request,
     line::{self, Line},
     obituary, printable, transport,
 };
@@ -29,7 +33,22 @@ pub struct Joined {
     pub socket: Socket,
     /// Its place on the job's relay, if there is one, and the key for the launchers' news there.
     pub relay: Option<(Client, ring::hmac::Key)>,
+    /// Where the job comes from. A new one has no elders.
+    pub past: Past,
 }
+
+impl Joined {
+    /// The place of a member that has the roster by other means than the job's relay.
+    pub fn new(rank: usize, roster: Arc<Roster>, mut socket: Socket, past: Past) -> Self {
+        let relay = past.ticket.as_ref().map(|ticket| {
+            socket.tunnel_to(ticket.addresses());
+            (Client::new(ticket.pass(), roster.members[rank].relay_id, Instant::now()), obituary::key(ticket))
+        });
+        Self { rank, roster, socket, relay, past }
+    }
+}
+
+type Admitted = (usize, Arc<Roster>, Option<Past>);
 
 /// Joins the ticket's job, and waits until every rank has. With `patience`, the job may not be there yet.
 ///
@@ -56,9 +75,19 @@ pub async fn join(
         };
         endpoint.close(0u8.into(), &[]);
         line.flush().await;
-        let (rank, roster) = outcome.inspect_err(|_| line.leave())?;
+        let (rank, roster, past) = outcome.inspect_err(|_| line.leave())?;
+        if let Some(past) = past {
+            line.leave();
+            return Ok(Joined::new(rank, roster, line.socket, past));
+        }
         let relay = Some((line.client, obituary::key(&ticket)));
-        Ok(Joined { rank, roster, socket: line.socket, relay })
+        Ok(Joined {
+            rank,
+            roster,
+            socket: line.socket,
+            relay,
+            past: Past { elders: 0, ticket: Some(ticket) },
+        })
     });
     joined?.await.map_err(std::io::Error::other)?
 }
@@ -69,7 +98,7 @@ async fn attend(
     ticket: &Ticket,
     mut request: Request,
     patience: Option<Duration>,
-) -> Result<(usize, Arc<Roster>), Error> {
+) -> Result<Admitted, Error> {
     if let Some(patience) = patience {
         line.open(patience).await?;
     }
@@ -84,12 +113,13 @@ async fn attend(
     let connection = connection.map_err(interrupted)?;
     add_outside_addresses(&mut request.member, &line.client, ticket);
     let admitted = line.during(converse(&connection, ticket, &request)).await;
-    let (rank, roster) = admitted.map_err(|error| match (error, connection.close_reason()) {
+    let (rank, roster, past) = admitted.map_err(|error| match (error, connection.close_reason()) {
         (Error::Interrupted(_), Some(reason)) => interrupted(reason),
         (error, _) => error,
     })?;
-    let is_listed = roster.members.get(rank) == Some(&request.member);
-    is_listed.then_some((rank, roster)).ok_or_else(|| interrupted("its roster leaves this process out"))
+    let is_listed = roster.members.get(rank) == Some(&request.member)
+        && past.as_ref().is_none_or(|past| past.elders <= rank);
+    is_listed.then_some((rank, roster, past)).ok_or_else(|| interrupted("its roster leaves this process out"))
 }
 
 /// Adds the addresses at which those outside the member's NAT might reach it.
@@ -108,17 +138,23 @@ async fn converse(
     connection: &quinn::Connection,
     ticket: &Ticket,
     request: &Request,
-) -> Result<(usize, Arc<Roster>), Error> {
+) -> Result<Admitted, Error> {
     let [ours, theirs] = Proof::of(connection, &ticket.secret);
     let mut send = connection.open_uni().await.map_err(interrupted)?;
     send.write_all(&ours.sign(request)).await.map_err(interrupted)?;
     send.finish().map_err(interrupted)?;
     loop {
         // Dropping the stream back acknowledges the message.
-        let (_back, mut message) = connection.accept_bi().await.map_err(interrupted)?;
+        let (mut back, mut message) = connection.accept_bi().await.map_err(interrupted)?;
         match theirs.verify(&message.read_to_end(MAX_MESSAGE).await.map_err(interrupted)?) {
             Some(Message::RollCall) => {}
-            Some(Message::Admitted { rank, roster }) => return Ok((rank, roster)),
+            Some(Message::Admitted { rank, roster, past }) => {
+                // A running job goes on without a newcomer whose acknowledgement it lacks.
+                if past.is_some() && back.finish().is_ok() {
+                    timeout(DIAL_TIME, back.stopped()).await.ok();
+                }
+                return Ok((rank, roster, past));
+            }
             Some(Message::Refused(reason)) => return Err(Error::Refused(printable(&reason, 1000))),
             Some(Message::Late) => return Err(Error::Late),
             None => return Err(Error::Refused("the job's host does not know the secret".into())),

@@ -3,10 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use tokio::{sync::mpsc, task::JoinSet, time::timeout};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinSet,
+    time::timeout,
+};
 
-use super::{Message, Party, Place, Proof, Request};
-use crate::Roster;
+use super::{Message, Party, Past, Place, Proof, Request};
+use crate::{Member, Roster};
 
 /// How long a joiner has to acknowledge a message.
 const ANSWER_TIME: Duration = Duration::from_secs(3);
@@ -25,6 +29,8 @@ pub enum Admission {
         /// The host's ranks.
         own: usize,
     },
+    /// Whoever comes, to wait until a job that is running takes them in.
+    Newcomers,
 }
 
 pub(super) struct Guest {
@@ -42,6 +48,12 @@ pub(super) enum Event {
     Abandon(String),
     /// Its ranks have had their time to join.
     Overdue(Duration),
+    /// Undoes `Abandon`.
+    Reopen,
+    /// Who waits?
+    Call(oneshot::Sender<Vec<Member>>),
+    /// Those in this roster are to have it. The answer says whether they all do.
+    Admit(Arc<Roster>, Past, oneshot::Sender<bool>),
     Quit,
 }
 
@@ -97,6 +109,12 @@ impl Lobby {
                 Event::Overdue(time) => {
                     self.abandon(format!("{} did not join within {time:?}", self.missing()))
                 }
+                Event::Reopen => self.closed = None,
+                Event::Call(answer) => {
+                    self.call_roll().await;
+                    answer.send(self.guests.iter().map(|guest| guest.request.member.clone()).collect()).ok();
+                }
+                Event::Admit(roster, past, answer) => _ = answer.send(self.admit(&roster, &past).await),
                 Event::Quit => break,
             }
             while self.refusals.try_join_next().is_some() {}
@@ -107,6 +125,13 @@ impl Lobby {
     }
 
     async fn receive(&mut self, guest: Guest) {
+        if self.admission == Admission::Newcomers {
+            let has_rank = guest.party().is_none().then(|| "a running job gives out its ranks itself".into());
+            return match self.closed.clone().or(has_rank) {
+                Some(reason) => self.refuse(&guest, &reason),
+                None => self.guests.push(guest),
+            };
+        }
         if self.has_started {
             self.notify(format!("refused {}: the job is full", guest.request.name));
             self.refusals.spawn(guest.tell(&Message::Late, ANSWER_TIME));
@@ -219,9 +244,23 @@ impl Lobby {
             Err(error) => return guests.iter().for_each(|guest| self.refuse(guest, &error.to_string())),
         };
         for (rank, guest) in guests.iter().enumerate() {
-            tokio::spawn(guest.tell(&Message::Admitted { rank, roster: roster.clone() }, ROSTER_TIME));
+            tokio::spawn(
+                guest.tell(&Message::Admitted { rank, roster: roster.clone(), past: None }, ROSTER_TIME),
+            );
         }
         self.has_started = self.admission != Admission::Launched;
+    }
+
+    async fn admit(&mut self, roster: &Arc<Roster>, past: &Past) -> bool {
+        let mut answers = Vec::new();
+        self.guests.retain(|guest| {
+            let rank = roster.members.iter().position(|member| *member == guest.request.member);
+            let message =
+                rank.map(|rank| Message::Admitted { rank, roster: roster.clone(), past: Some(past.clone()) });
+            answers.extend(message.map(|message| guest.tell(&message, ANSWER_TIME)));
+            rank.is_none()
+        });
+        join_all(answers).await.into_iter().all(|has_answered| has_answered)
     }
 
     fn abandon(&mut self, reason: String) {

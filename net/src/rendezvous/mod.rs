@@ -24,7 +24,7 @@ pub use pmi::exchange_over_pmi;
 use ring::hmac;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Member, Roster, Secret, signed};
+use crate::{Member, Roster, Secret, Ticket, signed};
 
 /// How long a job's relay has for its first answer.
 pub(crate) const DIAL_TIME: Duration = Duration::from_secs(8);
@@ -37,6 +37,15 @@ struct Request {
     member: Member,
 }
 
+/// What a job that takes in newcomers brings along.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Past {
+    /// How many of the roster's members, which are its first, were in the job before.
+    pub elders: usize,
+    /// The ticket with which it first formed. That relay serves it still.
+    pub ticket: Option<Ticket>,
+}
+
 #[derive(Serialize, Deserialize)]
 enum Message {
     /// Is the joiner still there?
@@ -44,6 +53,8 @@ enum Message {
     Admitted {
         rank: usize,
         roster: Arc<Roster>,
+        /// Set if the job was running already.
+        past: Option<Past>,
     },
     Refused(String),
     /// The job has all its ranks.

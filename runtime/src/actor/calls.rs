@@ -221,8 +221,7 @@ impl Actor {
         self.blames_peer.get_or_insert(false);
         self.fail_calls(comm, call, onward, &cause);
         let frame = Frame::Abort { comm, call, onward, cause: Box::new(cause) };
-        let members = self.comms[&comm].group.iter().flat_map(Group::members);
-        self.replies.extend(members.filter(|&peer| peer != self.me).map(|peer| (peer, frame.clone())));
+        self.tell_members(comm, &frame);
     }
 
     /// Checks that no member of the communicator has revoked it, or is known never to make this call.

@@ -221,12 +221,28 @@ impl Actor {
 
     fn skipped_by_peer(&self) -> Option<Cause> {
         let own = |&(space, contract, site): &(Space, Contract, Site)| {
-            let has_skipped = |&peer: &usize| peer != self.me && !self.peers[peer].presence.has_called(space);
+            let has_skipped = |&peer: &usize| {
+                let presence = &self.peers[peer].presence;
+                peer != self.me && !presence.is_written_off && !presence.has_called(space)
+            };
             let skipper = self.group_of(space.comm)?.members().find(has_skipped)?;
             let ours = self.describe_side(Side { rank: self.me, contract, site }, contract.to_string());
             Some(self.contrast(space, [ours, (skipper, "nothing more before it shut down".into())]))
         };
         self.contracts.history.iter().find_map(own)
+    }
+
+    /// The end of an error about a part that does not fit: this rank's call, and that of the part's sender.
+    #[cold]
+    pub fn show_both(&self, space: Space, sender: Option<usize>) -> String {
+        let mut messages = self.messages.values().filter(|message| message.address.space == space);
+        let sent = messages.find(|message| Some(message.from()) == sender);
+        let theirs =
+            sent.and_then(|sent| Some(Side { rank: sent.from(), contract: sent.contract?, site: sent.site }));
+        let show = |side: Side| {
+            self.at_site(side.rank, side.site, format!("; rank {} called {}", side.rank, side.contract))
+        };
+        theirs.into_iter().chain(self.own_side(space)).map(show).collect()
     }
 
     /// A text that ends with where the rank made its call.

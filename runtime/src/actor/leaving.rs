@@ -11,9 +11,8 @@ use rustc_hash::FxHashMap;
 use super::{Actor, CommId, Space, wire::Frame};
 use crate::{Cause, comm::Group};
 
-/// After both have said goodbye, a peer that stays silent this many round trips is taken to be gone.
-const LINGER_ROUND_TRIPS: u32 = 32;
-const LEAST_LINGER: Duration = Duration::from_secs(3);
+/// Without a peer timeout: how long a peer may stay silent after both have said goodbye.
+const LINGER: Duration = Duration::from_secs(15);
 
 /// How far a peer has come in leaving.
 #[derive(Debug, Default)]
@@ -27,7 +26,7 @@ pub(super) struct Presence {
     /// Its process is known to have ended, so it is on no other side of a partition.
     has_exited: bool,
     /// The survivors have agreed to go on without it.
-    is_written_off: bool,
+    pub is_written_off: bool,
     /// It has all that this rank sent.
     flushed: bool,
     pub ended: bool,
@@ -164,13 +163,12 @@ impl Actor {
     }
 
     #[inline]
-    pub(super) fn go_on_leaving(&mut self, peers: &mut Peers, now: Instant) {
+    pub(super) fn go_on_leaving(&mut self, now: Instant) {
         let Some(Leaving { said_goodbye: true, patient, open }) = &mut self.leaving else { return };
         open.retain(|&peer| {
             let presence = &mut self.peers[peer].presence;
             if presence.said_goodbye {
-                let linger = peers.round_trip(peer).unwrap_or_default() * LINGER_ROUND_TRIPS;
-                presence.give_up_at.get_or_insert(now + linger.max(LEAST_LINGER));
+                presence.give_up_at.get_or_insert(now + self.linger.unwrap_or(LINGER));
             }
             let settled = presence.flushed && (presence.said_goodbye || !*patient);
             let done = settled || presence.ended || presence.give_up_at.is_some_and(|at| at <= now);
@@ -253,7 +251,7 @@ impl Actor {
                 ));
             }
         }
-        self.discard_partial(peer);
+        self.discard_unmatched(|message| message.from() == peer && !message.is_whole());
         self.on_absence(peer);
     }
 

@@ -20,7 +20,10 @@ mod tasks;
 mod waits;
 mod wire;
 
-use std::{collections::VecDeque, time::Instant};
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 pub(crate) use calls::Life;
 use credit::Credit;
@@ -35,7 +38,7 @@ use slotmap::SlotMap;
 pub(crate) use tasks::Tasks;
 pub(crate) use waits::Unpolled;
 use wire::Frame;
-pub(crate) use wire::{CommId, Envelope, Site, Space, short};
+pub(crate) use wire::{CommId, Envelope, INTERNAL, Site, Space, short};
 
 use crate::Cause;
 
@@ -95,6 +98,8 @@ pub(crate) struct Actor {
     losses: Vec<(Frame, bool)>,
     /// For a diagnosis, in which one pair's failure must spare the other pairs.
     pub keeps_losses_to_itself: bool,
+    /// How long a rank that has left is waited for, in case it still lacks this one's goodbye.
+    pub linger: Option<Duration>,
     /// The peers that are no longer simply present.
     absent: Vec<usize>,
     leaving: Option<Leaving>,
@@ -136,7 +141,7 @@ impl Actor {
         self.watch_link(peers, now);
         self.review_waits(now);
         self.send_replies(peers);
-        self.go_on_leaving(peers, now);
+        self.go_on_leaving(now);
         while let Some(peer) = self.cut.pop() {
             peers.close(peer, now);
         }

@@ -77,7 +77,7 @@ impl Message {
         self.address.from.expect("a message has a sender") as usize
     }
 
-    fn is_whole(&self) -> bool {
+    pub fn is_whole(&self) -> bool {
         self.arrived == self.len && !self.uncommitted
     }
 
@@ -249,19 +249,11 @@ impl Actor {
         self.messages[key].receive.inspect(|&receive| self.tasks.wake(self.receives[receive].task));
     }
 
-    /// Drops the unmatched messages that a lost peer can no longer complete.
-    pub(super) fn discard_partial(&mut self, peer: usize) {
-        let is_partial =
-            |message: &Message| message.from() == peer && message.receive.is_none() && !message.is_whole();
-        for key in self
-            .messages
-            .iter()
-            .filter(|(_, message)| is_partial(message))
-            .map(|(key, _)| key)
-            .collect::<Vec<_>>()
-        {
-            self.discard(key);
-        }
+    /// Frees the memory and the credit of the unmatched messages that nothing will take.
+    pub(super) fn discard_unmatched(&mut self, is_useless: impl Fn(&Message) -> bool) {
+        let useless =
+            self.messages.iter().filter(|(_, message)| message.receive.is_none() && is_useless(message));
+        useless.map(|(key, _)| key).collect::<Vec<_>>().into_iter().for_each(|key| self.discard(key));
     }
 
     pub(super) fn on_withdrawn(&mut self, peer: usize, id: u64) {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use rankwise_net::{Ending, Peers};
 
 use super::{Actor, CommId, Violation, short, wire::Frame};
-use crate::Cause;
+use crate::{Cause, comm::Group};
 
 impl Actor {
     /// Sends a frame to every other rank that is still there, even if it is shutting down.
@@ -13,6 +13,13 @@ impl Actor {
         let is_listener = |&peer: &usize| peer != self.me && self.check_connected(peer).is_ok();
         let listeners: Vec<_> = (0..self.peers.len()).filter(is_listener).collect();
         self.replies.extend(listeners.into_iter().map(|peer| (peer, frame.clone())));
+    }
+
+    /// Sends a frame to a communicator's other ranks, if this one knows them.
+    pub(super) fn tell_members(&mut self, id: CommId, frame: &Frame) {
+        let members = self.group_of(id).into_iter().flat_map(Group::members);
+        let others: Vec<_> = members.filter(|&peer| peer != self.me).collect();
+        self.replies.extend(others.into_iter().map(|peer| (peer, frame.clone())));
     }
 
     /// Tells the others of the ranks that were lost, so that all lose the same and none can come back.
@@ -46,26 +53,16 @@ impl Actor {
         }
         self.revoked.insert(id, cause);
         self.pass_on_revocation(id);
-        self.discard_unmatched(id);
+        self.discard_unmatched(|message| message.address.space.comm == id);
         self.review_calls();
         self.tasks.wake_all();
     }
 
     /// Each rank does so once it knows the members, since the first may be lost before all have heard.
     pub(super) fn pass_on_revocation(&mut self, id: CommId) {
-        let Some((cause, group)) = self.revoked.get(&id).zip(self.group_of(id)) else { return };
-        let frame = Frame::Revoked { comm: id, cause: cause.clone().into() };
-        let others: Vec<_> = group.members().filter(|&peer| peer != self.me).collect();
-        self.replies.extend(others.into_iter().map(|peer| (peer, frame.clone())));
-    }
-
-    /// Frees the memory and the credit of the messages that nothing on this communicator will take.
-    fn discard_unmatched(&mut self, id: CommId) {
-        let unmatched = self
-            .messages
-            .iter()
-            .filter(|(_, message)| message.address.space.comm == id && message.receive.is_none());
-        unmatched.map(|(key, _)| key).collect::<Vec<_>>().into_iter().for_each(|key| self.discard(key));
+        if let Some(cause) = self.revoked.get(&id) {
+            self.tell_members(id, &Frame::Revoked { comm: id, cause: cause.clone().into() });
+        }
     }
 
     #[inline]

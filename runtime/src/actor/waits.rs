@@ -11,8 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Actor, Pattern, Space, receiving::Message, short, wire::Frame};
-use crate::comm::AGREEMENT_TAG;
+use super::{Actor, INTERNAL, Pattern, Space, receiving::Message, short, wire::Frame};
 
 /// How often operations that wait are looked at.
 const REVIEW_EVERY: Duration = Duration::from_millis(500);
@@ -177,7 +176,7 @@ impl Actor {
     }
 
     /// What this rank waits for.
-    fn account(&self) -> String {
+    pub fn account(&self) -> String {
         let mut calls: Vec<_> = self.calls.values().collect();
         calls.sort_by_key(|call| call.age);
         let calls = calls.into_iter().take(SHOWN).map(|call| {
@@ -240,7 +239,7 @@ impl Actor {
 
     fn unreceived(&self) -> impl Iterator<Item = &Message> {
         let is_users =
-            |message: &&Message| message.contract.is_none() && message.address.tag != Some(AGREEMENT_TAG);
+            |message: &&Message| message.contract.is_none() && message.address.space.comm & INTERNAL == 0;
         self.messages.values().filter(|message| message.receive.is_none()).filter(is_users)
     }
 

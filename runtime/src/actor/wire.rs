@@ -12,6 +12,9 @@ const MAX_ENVELOPE: usize = 192;
 /// Identifies a communicator on all of its ranks.
 pub(crate) type CommId = u64;
 
+/// Set in the id of a communicator whose messages are the library's own, and are not missed if never received.
+pub(crate) const INTERNAL: CommId = 1 << 63;
+
 /// Where in its source a rank made a collective call, as its place in that rank's list. 0 is nowhere.
 pub(crate) type Site = u32;
 

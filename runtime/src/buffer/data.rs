@@ -8,7 +8,7 @@ use rankwise_collectives::{
     op::Operator,
 };
 
-use super::{Buffer, BufferMut, Ragged, Receivable, access};
+use super::{Buffer, BufferMut, Ragged, Receivable, Returned, access};
 use crate::Cause;
 
 /// The shapes that a collective's result can have, next to its input.
@@ -68,6 +68,11 @@ pub trait Holder<F>: Buffers + Sized {
     }
 
     fn finish(self, finished: Finished) -> Result<Self::Output, Cause>;
+
+    /// The caller's owned buffers, after a failure.
+    fn give_back(self) -> [Option<Returned>; 2] {
+        [None, None]
+    }
 }
 
 /// Chooses the holder for a buffer by its access.
@@ -157,6 +162,10 @@ impl<F, I: Buffer, O: BufferMut> Holder<F> for Pair<I, O> {
     fn finish(self, _: Finished) -> Result<(I, O), Cause> {
         Ok((self.input.expect("the caller's pair has an input"), self.output))
     }
+
+    fn give_back(self) -> [Option<Returned>; 2] {
+        [self.input.and_then(I::give_back), self.output.give_back()]
+    }
 }
 
 impl<I, O: Default> Pair<I, O> {
@@ -206,6 +215,12 @@ impl<B: Buffer> Default for Fresh<B> {
     }
 }
 
+impl<B: Buffer> Fresh<B> {
+    fn argument(self) -> Option<B> {
+        self.0.input
+    }
+}
+
 impl<B: Buffer> Buffers for Fresh<B> {
     forward_buffers!();
 }
@@ -214,6 +229,12 @@ impl<B: Buffer> Buffers for Fresh<B> {
 pub struct InPlace<B, const GROWS: bool> {
     pub(super) buffer: B,
     pub(super) absent: bool,
+}
+
+impl<B, const GROWS: bool> InPlace<B, GROWS> {
+    fn argument(self) -> Option<B> {
+        (!self.absent).then_some(self.buffer)
+    }
 }
 
 impl<B, const GROWS: bool> From<B> for InPlace<B, GROWS> {
@@ -264,6 +285,10 @@ macro_rules! outputs {
             fn finish(self, finished: Finished) -> Result<$output, Cause> {
                 let make: fn(Self, Finished) -> Result<$output, Cause> = $make;
                 make(self, finished)
+            }
+
+            fn give_back(self) -> [Option<Returned>; 2] {
+                [self.argument().and_then(B::give_back), None]
             }
         }
     };

@@ -8,7 +8,7 @@ use rankwise_collectives::{
     layout::{Layout, View, ViewMut},
 };
 
-use super::{Buffer, BufferMut};
+use super::{Buffer, BufferMut, Returned};
 
 /// The part of a buffer that a [`Layout`] selects, as a buffer of its own.
 ///
@@ -77,6 +77,10 @@ impl<B: Buffer, T: Element> Buffer for Laid<B, T> {
     fn view(&self) -> Result<View<'_>, Fault> {
         let view = self.buffer.view()?.through(&self.layout)?;
         if self.retyped { view.of::<T>() } else { Ok(view) }
+    }
+
+    fn give_back(self) -> Option<Returned> {
+        self.buffer.give_back()
     }
 }
 

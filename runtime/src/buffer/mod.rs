@@ -46,6 +46,9 @@ use rankwise_collectives::{
 pub use self::serde::Serde;
 use crate::Cause;
 
+/// A buffer on its way back to its owner, in an [`Error`](crate::Error).
+pub(crate) type Returned = Box<dyn Any + Send>;
+
 /// Elements that an operation can read.
 pub trait Buffer: Send {
     /// The type of the elements.
@@ -60,6 +63,15 @@ pub trait Buffer: Send {
 
     #[doc(hidden)]
     fn split(&self) -> Option<&Split> {
+        None
+    }
+
+    /// The memory that it owns, for the error of its operation.
+    #[doc(hidden)]
+    fn give_back(self) -> Option<Returned>
+    where
+        Self: Sized,
+    {
         None
     }
 }
@@ -96,6 +108,14 @@ pub trait Sendable: Send {
 
     #[doc(hidden)]
     fn own_view(&self) -> Result<View<'_>, Fault>;
+
+    #[doc(hidden)]
+    fn give_back(self) -> Option<Returned>
+    where
+        Self: Sized,
+    {
+        None
+    }
 }
 
 impl<B: Buffer> Sendable for B {
@@ -107,6 +127,10 @@ impl<B: Buffer> Sendable for B {
 
     fn own_view(&self) -> Result<View<'_>, Fault> {
         self.view()
+    }
+
+    fn give_back(self) -> Option<Returned> {
+        Buffer::give_back(self)
     }
 }
 
@@ -186,7 +210,7 @@ impl<B: Buffer + Sync + ?Sized> Buffer for Arc<B> {
 }
 
 macro_rules! slices {
-    ($([$($generics:tt)*] $slice:ty { $($extra:tt)* })*) => {$(
+    ($([$($generics:tt)*] $slice:ty { $($shared:tt)* } { $($extra:tt)* })*) => {$(
         impl<T: Element, $($generics)*> Buffer for $slice {
             type Element = T;
             type Access = access::Owned;
@@ -194,6 +218,8 @@ macro_rules! slices {
             fn view(&self) -> Result<View<'_>, Fault> {
                 Ok(View::new(&self[..]))
             }
+
+            $($shared)*
         }
 
         impl<T: Element, $($generics)*> BufferMut for $slice {
@@ -208,11 +234,19 @@ macro_rules! slices {
     )*};
 }
 
+macro_rules! comes_back {
+    () => {
+        fn give_back(self) -> Option<Returned> {
+            Some(Box::new(self))
+        }
+    };
+}
+
 slices! {
-    [] [T] {}
-    [] Box<[T]> {}
-    [const N: usize] [T; N] {}
-    [] Vec<T> {
+    [] [T] {} {}
+    [] Box<[T]> { comes_back!(); } {}
+    [const N: usize] [T; N] {} {}
+    [] Vec<T> { comes_back!(); } {
         const GROWS: bool = true;
 
         fn resize(&mut self, bytes: usize) -> Result<(), Fault> {

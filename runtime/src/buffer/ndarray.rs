@@ -8,7 +8,7 @@ use rankwise_collectives::{
     layout::{View, ViewMut},
 };
 
-use super::{Buffer, BufferMut, access};
+use super::{Buffer, BufferMut, Returned, access};
 
 fn view<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Result<View<'_>, Fault> {
     match array.as_slice() {
@@ -27,17 +27,19 @@ fn view_mut<T: Element, D: Dimension>(array: &mut ArrayRef<T, D>) -> Result<View
 }
 
 macro_rules! arrays {
-    ($($array:ty: $access:ident $(, $writable:ident)?;)*) => {$(
-        impl<T: Element, D: Dimension> Buffer for $array {
+    ($($array:ty: $access:ident $(, $writable:ident)? { $($extra:tt)* })*) => {$(
+        impl<T: Element, D: Dimension + 'static> Buffer for $array {
             type Element = T;
             type Access = access::$access;
 
             fn view(&self) -> Result<View<'_>, Fault> {
                 view(self)
             }
+
+            $($extra)*
         }
 
-        $(impl<T: Element, D: Dimension> $writable for $array {
+        $(impl<T: Element, D: Dimension + 'static> $writable for $array {
             fn view_mut(&mut self) -> Result<ViewMut<'_>, Fault> {
                 view_mut(self)
             }
@@ -46,9 +48,13 @@ macro_rules! arrays {
 }
 
 arrays! {
-    ArrayView<'_, T, D>: Shared;
-    ArrayViewMut<'_, T, D>: Exclusive, BufferMut;
-    Array<T, D>: Owned, BufferMut;
+    ArrayView<'_, T, D>: Shared {}
+    ArrayViewMut<'_, T, D>: Exclusive, BufferMut {}
+    Array<T, D>: Owned, BufferMut {
+        fn give_back(self) -> Option<Returned> {
+            Some(Box::new(self))
+        }
+    }
 }
 
 crate::buffer_references!([T, D] Array<T, D> []);

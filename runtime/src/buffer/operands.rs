@@ -6,7 +6,7 @@ use rankwise_collectives::{
     op::{Elementwise, Operator, Reduce},
 };
 
-use super::{Buffer, BufferMut, Data, Finished, Holder, data::forward_buffers};
+use super::{Buffer, BufferMut, Data, Finished, Holder, Returned, data::forward_buffers};
 use crate::Cause;
 
 /// An argument for reductions whose result has the [`form`](super::form) `F`: any [`Data`] but `None`.
@@ -55,5 +55,9 @@ impl<F, H: Holder<F>, T: crate::Element, O: Reduce<T>> Holder<F> for Reducing<H,
 
     fn finish(self, finished: Finished) -> Result<H::Output, Cause> {
         self.0.finish(finished)
+    }
+
+    fn give_back(self) -> [Option<Returned>; 2] {
+        self.0.give_back()
     }
 }

@@ -11,7 +11,7 @@ use rankwise_collectives::{
     layout::{Layout, View, ViewMut},
 };
 
-use super::{Buffer, BufferMut, access, read_elements};
+use super::{Buffer, BufferMut, Returned, access, read_elements};
 
 /// A buffer that says how much of it goes to, or comes from, each rank.
 ///
@@ -117,6 +117,10 @@ impl<B: Buffer> Buffer for Parts<B> {
 
     fn split(&self) -> Option<&Split> {
         Some(&self.split)
+    }
+
+    fn give_back(self) -> Option<Returned> {
+        self.buffer.give_back()
     }
 }
 
@@ -226,6 +230,10 @@ impl<T: Element> Buffer for Ragged<T> {
 
     fn split(&self) -> Option<&Split> {
         Some(&self.split)
+    }
+
+    fn give_back(self) -> Option<Returned> {
+        Some(Box::new(self))
     }
 }
 

@@ -8,7 +8,7 @@ use ring::digest;
 use super::Group;
 use crate::{
     Cause, Error,
-    actor::{CommId, Life, Space, short},
+    actor::{CommId, INTERNAL, Life, Space, short},
     driver::Rank,
     layer::AnyLayer,
 };
@@ -141,5 +141,5 @@ pub(super) fn hash_id(parent: CommId, key: &[&[u8]]) -> CommId {
     let mut hash = digest::Context::new(&digest::SHA256);
     hash.update(&parent.to_le_bytes());
     key.iter().for_each(|part| hash.update(part));
-    CommId::from_le_bytes(*hash.finish().as_ref().first_chunk().expect("a hash has eight bytes"))
+    CommId::from_le_bytes(*hash.finish().as_ref().first_chunk().expect("a hash has eight bytes")) & !INTERNAL
 }

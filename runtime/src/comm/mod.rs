@@ -19,7 +19,6 @@ pub use inter::{InterComm, Root};
 pub use p2p::{Any, Incoming, Mailbox, Message, Outgoing, Recv, Source, Status, Tag};
 pub use persistent::Persistent;
 use rankwise_collectives::{Forced, Kind};
-pub(crate) use recovery::AGREEMENT_TAG;
 pub use recovery::Agreement;
 pub use topology::{Cartesian, Edges, Graph, Grid, Topology, balanced_dims};
 
@@ -121,8 +120,22 @@ impl Comm {
     /// That of a started operation whose request was dropped, or [`PeerLost`](crate::Cause::PeerLost) if another rank
     /// has failed, so that messages to it may not have arrived.
     pub async fn shutdown(self) -> Result<()> {
+        self.end(true).await
+    }
+
+    /// Like [`shutdown`](Self::shutdown), but it waits only until the other ranks have all that this one sent.
+    /// They go on without it after a [`regroup`](Self::regroup), which has an example.
+    ///
+    /// # Errors
+    ///
+    /// As for [`shutdown`](Self::shutdown).
+    pub async fn leave(self) -> Result<()> {
+        self.end(false).await
+    }
+
+    async fn end(self, patient: bool) -> Result<()> {
         match &self.session {
-            Some(session) => session.shutdown().await,
+            Some(session) => session.shutdown(patient).await,
             None => Ok(()),
         }
     }

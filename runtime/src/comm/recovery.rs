@@ -4,14 +4,11 @@
 //! after another, and never again listens to one that it has lost. A leader proposes what an earlier one
 //! proposed, if any member took that, and decides once a majority has taken it.
 
-use futures::future::{try_join, try_join_all};
+use futures::future::{TryFutureExt, try_join, try_join_all};
 use serde::{Deserialize, Serialize};
 
 use super::{Comm, Mailbox, context::Groups};
-use crate::{Cause, Error, Result, Serde};
-
-/// Tells an agreement's messages from a user's in a notice.
-pub(crate) const AGREEMENT_TAG: u32 = 0xa9ee_a9ee;
+use crate::{Cause, Error, Result, Serde, actor::INTERNAL};
 
 /// What all survivors have [agreed](Comm::agree) on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,14 +90,23 @@ impl Comm {
     ///
     /// Its errors and cancel safety are those of [`agree`](Self::agree).
     pub fn shrink(&mut self) -> impl Future<Output = Result<Self>> + Send + use<> {
-        let (mut member, parent) = (Member::new(self, "shrink"), self.mailbox.clone());
+        self.survivors("shrink", 0).map_ok(|(shrunk, _)| shrunk)
+    }
+
+    /// An agreement, and the communicator of those that took part.
+    pub(crate) fn survivors(
+        &mut self,
+        operation: &'static str,
+        flags: u64,
+    ) -> impl Future<Output = Result<(Self, Agreement)>> + Send + use<> {
+        let (mut member, parent) = (Member::new(self, operation), self.mailbox.clone());
         async move {
-            let (absent, all) = (member.agree(0).await?.absent, parent.group());
-            let survivors = all.exclude(absent)?;
+            let agreement = member.agree(flags).await?;
+            let survivors = parent.group().exclude(agreement.absent.iter().copied())?;
             let mut shrunk = parent.subset(member.comm.context.id, "shrunk", survivors);
             // A service may shrink for ever, and its names must not grow.
             shrunk.set_name(&format!("{}/shrunk", parent.name().trim_end_matches("/shrunk")));
-            Ok(shrunk)
+            Ok((shrunk, agreement))
         }
     }
 }
@@ -118,7 +124,7 @@ struct Member {
 impl Member {
     fn new(parent: &Comm, operation: &'static str) -> Self {
         let number = parent.context.host.lock().actor.count_agreement(parent.context.id);
-        let id = parent.context.derive_id(&[b"a", &number.to_le_bytes()]);
+        let id = parent.context.derive_id(&[b"a", &number.to_le_bytes()]) | INTERNAL;
         let comm = parent.child(id, operation, Groups::one(parent.group()));
         Self { is_done: vec![false; comm.size()], comm, operation, has_ended: false }
     }
@@ -224,13 +230,11 @@ impl Member {
     }
 
     async fn receive(&self, rank: usize) -> Result<Option<Word>> {
-        Ok(self
-            .unless_gone(self.comm.recv::<Serde<Word>>(rank, AGREEMENT_TAG).await)?
-            .map(|(Serde(word), _)| word))
+        Ok(self.unless_gone(self.comm.recv::<Serde<Word>>(rank, 0).await)?.map(|(Serde(word), _)| word))
     }
 
     async fn tell(&self, rank: usize, word: &Word) -> Result<()> {
-        self.unless_gone(self.comm.send(rank, AGREEMENT_TAG, Serde(word)).await).map(drop)
+        self.unless_gone(self.comm.send(rank, 0, Serde(word)).await).map(drop)
     }
 
     async fn tell_all(&self, word: &Word) -> Result<()> {

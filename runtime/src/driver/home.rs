@@ -2,15 +2,29 @@
 
 use std::{future::pending, sync::Arc, time::Instant};
 
-use rankwise_net::io::Readiness;
-use tokio::time::{sleep, sleep_until};
+use rankwise_net::{Node, io::Readiness};
+use tokio::{
+    task::spawn_blocking,
+    time::{sleep, sleep_until},
+};
 
-use super::{Rank, turns::Home};
+use super::{Rank, State, turns::Home};
 
 pub(super) async fn serve(rank: Arc<Rank>) {
-    let (mut readiness, lease) = (None, rank.lock().turns.lease);
+    let (mut readiness, lease) = (None::<Readiness>, rank.lock().turns.lease);
     loop {
-        match take_turn(&rank, &mut readiness) {
+        let (next, notices) = {
+            let state = &mut *rank.lock();
+            // Without a descriptor to spare, the task looks at the socket every millisecond.
+            let next =
+                take_turn(state, |node| readiness = readiness.take().or_else(|| node.readiness().ok()));
+            (next, std::mem::take(&mut state.actor.waits.notices))
+        };
+        if !notices.is_empty() {
+            // A log may block, and is the user's code.
+            spawn_blocking(move || notices.iter().for_each(|notice| super::publish(notice)));
+        }
+        match next {
             Home::Stopped => return,
             Home::Rung => tokio::task::yield_now().await,
             Home::Listening(deadline) if readiness.is_some() => tokio::select! {
@@ -31,17 +45,9 @@ pub(super) async fn serve(rank: Arc<Rank>) {
     }
 }
 
-/// Steps the actor unless a waiter does, and says what to do next.
-fn take_turn(rank: &Rank, readiness: &mut Option<Readiness>) -> Home {
-    let mut guard = rank.lock();
-    let (state, now) = (&mut *guard, Instant::now());
-    // A log may block, and is the user's code.
-    state
-        .actor
-        .waits
-        .notices
-        .drain(..)
-        .for_each(|notice| drop(std::thread::Builder::new().spawn(move || super::publish(&notice))));
+/// Steps the actor unless a waiter does, and says what to do next. It calls `listen` before it looks for news.
+pub(super) fn take_turn(state: &mut State, listen: impl FnOnce(&Node)) -> Home {
+    let now = super::now();
     let before = state.turns.home;
     state.turns.home = match before {
         Home::Stopped => Home::Stopped,
@@ -50,13 +56,8 @@ fn take_turn(rank: &Rank, readiness: &mut Option<Readiness>) -> Home {
             Home::StandingBy
         }
         _ => {
-            // Without a descriptor to spare, the task looks at the socket every millisecond.
-            *readiness = readiness.take().or_else(|| state.node.socket().readiness().ok());
-            if state.step(now)
-                || !state.actor.waits.notices.is_empty()
-                || state.node.has_work()
-                || state.node.set_sleeping(true)
-            {
+            listen(&state.node);
+            if state.step(now) || state.node.has_work() || state.node.set_sleeping(true) {
                 Home::Rung
             } else {
                 Home::Listening(state.deadline())

@@ -1,7 +1,10 @@
 //! Runs a rank's actor: on whichever thread waits for it, and otherwise in its home task.
 
+mod clock;
 mod guard;
 mod home;
+#[cfg(test)]
+mod simulation;
 #[cfg(target_os = "linux")]
 pub(crate) mod status;
 mod threads;
@@ -14,6 +17,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub(crate) use clock::now;
 pub(crate) use guard::{Access, Guard};
 use parking_lot::Mutex;
 use rankwise_net::Node;
@@ -23,7 +27,7 @@ use turns::{Manner, Turns};
 pub(crate) use wait::{Attempt, Waiter, is_giving_way, without_spinning};
 
 use crate::{
-    Error,
+    Error, Settings,
     actor::{Actor, Unpolled},
     comm::Workspace,
 };
@@ -36,6 +40,7 @@ pub(crate) struct Rank {
     pub is_emulated: bool,
     /// As in a [`Location`](rankwise_collectives::Location).
     pub crowding: f64,
+    pub receive_limit: usize,
     pub threads: Arc<Threads>,
     pub unpolled: Unpolled,
     state: Mutex<State>,
@@ -64,14 +69,17 @@ struct Idle {
 }
 
 impl Rank {
-    /// Makes the rank and starts its home task. There are `load` ranks for each of its processors.
-    pub fn start(
-        me: usize,
-        actor: Actor,
+    /// Makes rank `me` of `ranks`, without its home task. There are `load` ranks for each of its processors.
+    pub fn new(
+        (me, ranks): (usize, usize),
+        settings: &Settings,
         node: Node,
         threads: Arc<Threads>,
         (load, is_rationed): (f64, bool),
     ) -> Arc<Self> {
+        let mut actor = Actor::new(me, ranks, settings.budget);
+        (actor.waits.patience, actor.keeps_losses_to_itself) = (settings.wait_notice, settings.is_diagnosing);
+        actor.linger = settings.peer_timeout;
         let (turns, is_emulated) =
             (Turns::new(Manner::new(load, is_rationed), node.peers.has_remote()), node.is_emulated());
         let (crowding, unpolled) = ((load - 1.0).max(0.0), actor.waits.unpolled.clone());
@@ -82,12 +90,14 @@ impl Rank {
             unreported: None,
             workspaces: Vec::new(),
             turns,
-            idle: Idle { tick: 0, is_trimmed: true, check_at: Instant::now() },
+            idle: Idle { tick: 0, is_trimmed: true, check_at: clock::now() },
         });
-        let rank =
-            Arc::new(Self { me, is_emulated, crowding, threads, unpolled, state, bell: Notify::new() });
-        rank.threads.spawn_home(home::serve(rank.clone()));
-        rank
+        let (receive_limit, bell) = (settings.receive_limit, Notify::new());
+        Arc::new(Self { me, is_emulated, crowding, receive_limit, threads, unpolled, state, bell })
+    }
+
+    pub fn start_home(self: &Arc<Self>) {
+        self.threads.spawn_home(home::serve(self.clone()));
     }
 
     /// Waits until `check` gives a value. It is tried again after each of the actor's `wake_watchers`.
@@ -148,7 +158,7 @@ impl State {
 
     /// Takes in what has arrived, for a caller that does not wait.
     pub fn step_now(&mut self) {
-        let now = Instant::now();
+        let now = clock::now();
         self.node.receive(now);
         self.flush(now);
     }
@@ -176,7 +186,7 @@ impl State {
 
     /// Ends the home task, after the last packets.
     pub fn stop(&mut self) {
-        self.node.finish(Instant::now());
+        self.node.finish(clock::now());
         self.turns.stop();
     }
 

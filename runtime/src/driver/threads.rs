@@ -5,13 +5,20 @@ use std::{io, sync::OnceLock};
 use rankwise_net::io::prefer_short_turns;
 use tokio::runtime::{Builder, Runtime};
 
+#[derive(Default)]
 pub(crate) struct Threads {
     /// Runs home tasks and no code of the user's, so that nothing the user does can silence a rank.
     homes: Option<Runtime>,
     /// Runs started operations. It is made when the first needs it.
     workers: OnceLock<io::Result<Runtime>>,
     worker_count: usize,
+    /// In a simulation there are no threads, and work waits here for it.
+    #[cfg(test)]
+    pub queue: Queue,
 }
+
+#[cfg(test)]
+type Queue = parking_lot::Mutex<Vec<Box<dyn FnOnce() + Send>>>;
 
 fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
     let mut builder = Builder::new_multi_thread();
@@ -21,8 +28,10 @@ fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
 
 impl Threads {
     pub fn new(ranks: usize, cores: usize) -> io::Result<Self> {
-        let homes = Some(runtime("rankwise-home", ranks.min(cores))?);
-        Ok(Self { homes, workers: OnceLock::new(), worker_count: cores.min(4 * ranks) })
+        let mut threads = Self::default();
+        (threads.homes, threads.worker_count) =
+            (Some(runtime("rankwise-home", ranks.min(cores))?), cores.min(4 * ranks));
+        Ok(threads)
     }
 
     pub fn spawn_home(&self, task: impl Future<Output = ()> + Send + 'static) {
@@ -32,6 +41,10 @@ impl Threads {
     /// Runs a step of a started operation. One that `may_block` gets a thread to itself, from a pool
     /// that grows.
     pub fn spawn_work(&self, may_block: bool, work: impl FnOnce() + Send + 'static) {
+        #[cfg(test)]
+        if self.homes.is_none() {
+            return self.queue.lock().push(Box::new(work));
+        }
         match self.workers.get_or_init(|| runtime("rankwise-work", self.worker_count)) {
             Ok(workers) if may_block => workers.spawn_blocking(work),
             Ok(workers) => workers.spawn(async { work() }),

@@ -148,7 +148,7 @@ impl Wait<'_> {
 
     /// Drives the actor between two attempts, and says whether there is to be another.
     fn goes_on(&mut self, access: &mut Access<'_>, cx: &mut Context<'_>, stuck: bool) -> bool {
-        let (state, now) = (access.state(), Instant::now());
+        let (state, now) = (access.state(), super::now());
         if stuck && self.is_asleep {
             state.drive(now, false, false);
             return false;
@@ -224,7 +224,7 @@ impl Wait<'_> {
 
     /// A sender that is faster than its neighbour waits for it here, as a backlog would slow both.
     fn catch_up(&self, access: &mut Access<'_>) {
-        let (mut now, state) = (Instant::now(), access.state());
+        let (mut now, state) = (super::now(), access.state());
         let is_due = state.turns.is_overdue() || state.node.peers.backlog() > 0;
         let spins = is_due && MAY_SPIN.get() && state.claim(self.task, now, true);
         state.drive(now, spins, false);
@@ -242,7 +242,7 @@ impl Wait<'_> {
                 now = offer_core(access, now);
             } else {
                 (0..16).for_each(|_| std::hint::spin_loop());
-                now = Instant::now();
+                now = super::now();
                 access.state().drive(now, true, false);
             }
         }
@@ -252,7 +252,7 @@ impl Wait<'_> {
 /// Lets other threads run, takes in what they have sent, and gives the time.
 fn offer_core(access: &mut Access<'_>, offered_at: Instant) -> Instant {
     std::thread::yield_now();
-    let (now, state) = (Instant::now(), access.state());
+    let (now, state) = (super::now(), access.state());
     state.turns.time_yield(offered_at, now);
     state.drive(now, true, false);
     now

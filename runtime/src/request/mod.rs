@@ -1,7 +1,6 @@
 //! Operations as futures, and as requests that run in the background.
 
 mod combine;
-mod keeping;
 mod scope;
 mod started;
 
@@ -12,7 +11,6 @@ use std::{
     task::{Context, Poll, Waker, ready},
 };
 
-pub use keeping::keeping;
 pub use scope::{Scope, scope};
 use started::Started;
 

@@ -6,33 +6,47 @@ use std::{
 };
 
 use rankwise_net::{
-    Coordinator, Identity, Joined, Member, Memory, Node, Party, Peers, Place, Roster, Ticket,
+    Coordinator, Identity, Joined, Member, Memory, Node, Party, Past, Peers, Place, Roster, Ticket,
     io::{Reach, Socket},
     variables,
 };
 
 use super::{
-    Session,
+    Session, Tenure,
     engine::{self, Engine},
     launched,
 };
 use crate::{
     Comm, Error, Result, Settings, Transport,
-    actor::Actor,
     driver::{Rank, Threads},
     settings::variable,
 };
 
-/// One of this process's ranks.
-pub(super) struct Seat {
-    pub session: Arc<Session>,
-    roster: Arc<Roster>,
-    settings: Settings,
-}
+const NO_PAST: Past = Past { elders: 0, ticket: None };
+
+/// One of this process's ranks, which it keeps in its job.
+pub(super) struct Seat(Arc<Tenure>);
 
 impl Seat {
+    pub fn new(session: Arc<Session>) -> Self {
+        let tenure = session.tenure.clone();
+        *tenure.seated.lock() = Some(session);
+        Self(tenure)
+    }
+
+    /// The latest, if the rank has gone on to a job with newcomers.
+    pub fn session(&self) -> Arc<Session> {
+        self.0.seated.lock().clone().expect("it is there until the drop")
+    }
+
     pub async fn open_world(&self) -> Result<Comm> {
-        self.session.open_world(&self.roster, &self.settings).await
+        self.session().open_world().await
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let _session = self.0.seated.lock().take();
     }
 }
 
@@ -73,7 +87,7 @@ impl Formed {
             Ok(placed(settings, Member::new(&identity, socket)?.sharing(memory.as_ref()), rank))
         };
         let roster = Arc::new(Roster::new(sockets.iter().enumerate().map(member).collect::<Result<_>>()?)?);
-        let joined = |(rank, socket)| Joined { rank, roster: roster.clone(), socket, relay: None };
+        let joined = |(rank, socket)| Joined::new(rank, roster.clone(), socket, NO_PAST);
         Ok(Self {
             ranks: sockets.into_iter().enumerate().map(joined).collect(),
             identity,
@@ -101,14 +115,28 @@ impl Formed {
         Err(last.map_or(error.clone(), |notice| Error::start(format!("{}; rank 0 {notice}", error.cause()))))
     }
 
-    pub fn seats(self, settings: &Settings, is_launched: bool) -> Result<Vec<Seat>> {
-        let Self { identity, memory, ranks, mut coordinator } = self;
+    pub fn seats(mut self, settings: &Settings, is_launched: bool) -> Result<Vec<Seat>> {
+        let mut coordinator = self.coordinator.take();
+        let tenure =
+            || Arc::new(Tenure { is_launched, coordinator: coordinator.take(), ..Tenure::new(settings) });
+        Ok(self.sessions(tenure)?.into_iter().map(Seat::new).collect())
+    }
+
+    /// Starts the one rank of a process that has applied.
+    pub fn session(self, tenure: Arc<Tenure>) -> Result<Arc<Session>> {
+        Ok(self.sessions(|| tenure.clone())?.remove(0))
+    }
+
+    fn sessions(self, mut tenure: impl FnMut() -> Arc<Tenure>) -> Result<Vec<Arc<Session>>> {
+        let Self { identity, memory, ranks, .. } = self;
         let (roster, first) = (ranks[0].roster.clone(), ranks[0].rank);
         let Member { processors, machine, .. } = &roster.members[first];
         let threads = Arc::new(Threads::new(ranks.len(), processors.usable).map_err(Error::start)?);
         let neighbours = roster.members.iter().filter(|member| member.machine == *machine);
         let load = (processors.load(neighbours.map(|member| &member.processors)), processors.is_rationed());
-        let seat = |Joined { rank: me, roster, socket, relay }| {
+        let session = |Joined { rank: me, roster, socket, relay, past }| {
+            let (tenure, reach) = (tenure(), socket.reach());
+            let settings = &tenure.settings;
             let mut peers = Peers::new(
                 me,
                 roster.clone(),
@@ -118,19 +146,16 @@ impl Formed {
                 Instant::now(),
             )?;
             relay.into_iter().for_each(|relay| peers.use_relay(relay));
-            let mut actor = Actor::new(me, roster.members.len(), settings.budget);
-            (actor.waits.patience, actor.keeps_losses_to_itself) =
-                (settings.wait_notice, settings.is_diagnosing);
-            let rank =
-                Rank::start(me, actor, Node::new(peers, me, socket, settings.link), threads.clone(), load);
+            let node = Node::new(peers, me, socket, settings.link);
+            let rank = Rank::new((me, roster.members.len()), settings, node, threads.clone(), load);
+            rank.start_home();
             #[cfg(target_os = "linux")]
             if me == first {
                 crate::driver::status::answer_status(&rank, roster.id());
             }
-            let session = Arc::new(Session::new(rank, is_launched, coordinator.take()));
-            Ok(Seat { session, roster, settings: settings.clone() })
+            Ok(Arc::new(Session { rank, roster, reach, past, tenure }))
         };
-        ranks.into_iter().map(seat).collect()
+        ranks.into_iter().map(session).collect()
     }
 }
 
@@ -138,7 +163,7 @@ impl Formed {
 pub(super) struct Applicant {
     identity: Identity,
     memory: Option<Memory>,
-    member: Member,
+    pub member: Member,
     socket: Socket,
 }
 
@@ -162,6 +187,12 @@ impl Applicant {
         Ok(Formed { identity, memory, ranks: vec![joined], coordinator: None })
     }
 
+    /// Takes its place in a roster that the ranks have made themselves.
+    pub fn enter(self, rank: usize, roster: Arc<Roster>, past: Past) -> Formed {
+        let Self { identity, memory, socket, .. } = self;
+        Formed { identity, memory, ranks: vec![Joined::new(rank, roster, socket, past)], coordinator: None }
+    }
+
     #[cfg(unix)]
     pub fn exchange_over_pmi(
         self,
@@ -169,14 +200,8 @@ impl Applicant {
         rank: usize,
         size: usize,
     ) -> Result<Formed> {
-        let Self { identity, memory, member, socket } = self;
-        let roster = Arc::new(rankwise_net::exchange_over_pmi(descriptor, rank, size, &member)?);
-        Ok(Formed {
-            identity,
-            memory,
-            ranks: vec![Joined { rank, roster, socket, relay: None }],
-            coordinator: None,
-        })
+        let roster = rankwise_net::exchange_over_pmi(descriptor, rank, size, &self.member)?;
+        Ok(self.enter(rank, roster.into(), NO_PAST))
     }
 }
 

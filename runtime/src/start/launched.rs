@@ -113,6 +113,6 @@ async fn resolve(host: String, port: u16, patience: Duration) -> Result<Vec<Sock
 }
 
 /// Runs what blocks, without a runtime of the caller's.
-async fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+pub(super) async fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     on_own_thread("rankwise-join", async move || work()).map_err(Error::start)?.await.map_err(Error::start)
 }

@@ -5,6 +5,8 @@ mod engine;
 mod job;
 mod launched;
 mod lobby;
+mod regroup;
+mod service;
 mod session;
 mod survey;
 
@@ -18,7 +20,8 @@ use futures::future::{Either, select};
 use job::Seat;
 pub use launched::split_address;
 pub use lobby::{Lobby, host, join};
-pub(crate) use session::Session;
+pub use service::{Service, service};
+pub(crate) use session::{Session, Tenure};
 use tokio::sync::{mpsc, watch};
 
 use crate::{Comm, Error, Result, Settings, error::panic_message};
@@ -103,8 +106,9 @@ impl Settings {
         let (sender, mut outcomes) = mpsc::unbounded_channel();
         for (index, seat) in job::form(self, ranks).await?.into_iter().enumerate() {
             let (rank, cancelled, sender) = (rank.clone(), cancelled.clone(), sender.clone());
-            let thread =
-                thread::Builder::new().name(format!("rank {}", seat.session.rank.me)).stack_size(RANK_STACK);
+            let thread = thread::Builder::new()
+                .name(format!("rank {}", seat.session().rank.me))
+                .stack_size(RANK_STACK);
             let report = move |is_effect, outcome| drop(sender.send((is_effect, index, outcome)));
             thread.spawn(move || run_rank(&seat, &*rank, cancelled, &report)).map_err(Error::start)?;
         }
@@ -135,7 +139,7 @@ fn run_rank<R, T, E>(
 {
     let whole = async {
         let value = rank(seat.open_world().await?).await?;
-        seat.session.shutdown().await?;
+        seat.session().shutdown(true).await?;
         Ok(value)
     };
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
@@ -154,7 +158,7 @@ fn run_rank<R, T, E>(
         Ok(Err(_)) => Some("it ended with an error".into()),
         Err(payload) => Some(format!("it panicked: {}", panic_message(&**payload))),
     };
-    let is_effect = seat.session.rank.lock().actor.saw_failure();
+    let is_effect = seat.session().rank.lock().actor.saw_failure();
     report(is_effect, outcome);
-    failure.inspect(|reason| seat.session.leave(Some(reason)));
+    failure.inspect(|reason| seat.session().leave(Some(reason)));
 }

@@ -2,12 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use rankwise_collectives::Forced;
-use rankwise_net::{Coordinator, Roster};
+use rankwise_net::{Coordinator, Past, Roster, io::Reach};
+use tokio::sync::OnceCell;
 
 use crate::{
     Cause, Comm, Error, Result, Settings,
-    driver::{Rank, State},
+    driver::{self, Rank, State},
     request::block_on,
 };
 
@@ -20,18 +22,48 @@ const DEFERENCE: Duration = Duration::from_millis(500);
 /// Keeps a rank in its job. Its communicators share it, and it leaves when they are all dropped.
 pub(crate) struct Session {
     pub rank: Arc<Rank>,
-    is_launched: bool,
+    pub roster: Arc<Roster>,
+    pub reach: Reach,
+    pub past: Past,
+    pub tenure: Arc<Tenure>,
+}
+
+/// What a rank keeps when it goes on to a job with newcomers, and so to another session.
+pub(crate) struct Tenure {
+    pub settings: Settings,
+    pub is_launched: bool,
     /// The job's, if this rank hosts it. It may be the relay of others.
-    coordinator: Option<Coordinator>,
+    pub coordinator: Option<Coordinator>,
+    /// Where newcomers wait.
+    pub door: OnceCell<Arc<Coordinator>>,
+    /// The number of a service's names, of which the job must hold most.
+    pub names: usize,
+    /// The latest session, while a seat holds it.
+    pub seated: Mutex<Option<Arc<Session>>>,
+}
+
+impl Tenure {
+    pub fn new(settings: &Settings) -> Self {
+        let (is_launched, coordinator, door, names, seated) = Default::default();
+        Self { settings: settings.clone(), is_launched, coordinator, door, names, seated }
+    }
 }
 
 impl Session {
-    pub fn new(rank: Arc<Rank>, is_launched: bool, coordinator: Option<Coordinator>) -> Self {
-        Self { rank, is_launched, coordinator }
+    /// Connects, and agrees with the other ranks on a map of the network.
+    pub async fn open_world(self: &Arc<Self>) -> Result<Comm> {
+        if !(1..=self.rank.me).contains(&self.past.elders) {
+            return self.connect().await;
+        }
+        let admitted = async {
+            let world = self.connect().await?;
+            super::regroup::await_welcome(&world, self.past.elders).await.map(|()| world)
+        };
+        admitted.await.inspect_err(|_| self.abandon())
     }
 
-    /// Connects, and agrees with the other ranks on a map of the network.
-    pub async fn open_world(self: &Arc<Self>, roster: &Roster, settings: &Settings) -> Result<Comm> {
+    async fn connect(self: &Arc<Self>) -> Result<Comm> {
+        let (roster, settings) = (&self.roster, &self.tenure.settings);
         let ranks = roster.members.len();
         let (me, forced) = (self.rank.me, settings.forced);
         if settings.is_diagnosing {
@@ -55,11 +87,13 @@ impl Session {
         Ok(world)
     }
 
-    pub async fn shutdown(&self) -> Result<()> {
-        let departure = self.depart(None, true).await;
+    /// Leaves in order. If `patient`, it waits for the other ranks to do the same.
+    pub async fn shutdown(&self, patient: bool) -> Result<()> {
+        self.tenure.door.get().inspect(|door| door.abandon("that rank is leaving its job"));
+        let departure = self.depart(None, patient).await;
         let unreceived = self.rank.lock().actor.take_unreceived();
-        unreceived.inspect(|notice| crate::driver::publish(notice));
-        if let Some(coordinator) = &self.coordinator {
+        unreceived.inspect(|notice| driver::publish(notice));
+        if let Some(coordinator) = self.tenure.coordinator.as_ref().filter(|_| patient) {
             coordinator.finish().await;
         }
         self.rank.lock().unreported.take().map_or(Ok(()), Err)?;
@@ -70,12 +104,19 @@ impl Session {
     pub fn leave(&self, failure: Option<&str>) {
         let saw_failure = self.rank.lock().actor.saw_failure();
         block_on(self.depart(failure, false)).ok();
-        if saw_failure && self.is_launched {
+        if saw_failure && self.tenure.is_launched {
             std::thread::sleep(DEFERENCE);
         }
     }
 
-    async fn depart(&self, failure: Option<&str>, patient: bool) -> Result<(), Cause> {
+    /// Ends every link without a goodbye, for a job that has not come about.
+    pub fn abandon(&self) {
+        let state = &mut *self.rank.lock();
+        (0..self.roster.members.len()).for_each(|peer| state.node.peers.close(peer, driver::now()));
+        state.stop();
+    }
+
+    pub async fn depart(&self, failure: Option<&str>, patient: bool) -> Result<(), Cause> {
         if failure.is_none() {
             self.rank
                 .until(|state| {
@@ -89,7 +130,7 @@ impl Session {
         self.rank
             .until(|state| {
                 state.actor.say_goodbye(&mut state.node.peers, failure, patient);
-                let departure = state.actor.departure()?;
+                let departure = state.actor.departure().or(state.is_stopped().then_some(Ok(())))?;
                 state.stop();
                 Some(departure)
             })

@@ -26,6 +26,7 @@ async fn main() -> Result<()> {
         }
         "barrier" => world.barrier().await?,
         "survive" => world = survive(world, &arguments[1..]).await?,
+        "mourn" => mourn(&mut world).await?,
         "stuck" => stuck(&mut world).await?,
         "last-message" => last_message(&world).await?,
         "no-shutdown" => return last_message(&world).await,
@@ -269,6 +270,19 @@ async fn survive(mut world: Comm, arguments: &[String]) -> Result<Comm> {
     }
     println!("{groups:?}");
     Ok(world)
+}
+
+/// Rank 3 is killed at an agreed time, and the others print how many seconds later they know.
+async fn mourn(world: &mut Comm) -> Result<()> {
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap();
+    let due = Duration::from_secs_f64(world.broadcast(0, now().as_secs_f64() + 0.3).await?);
+    if world.rank() == 3 {
+        sleep(due.saturating_sub(now())).await;
+        std::process::Command::new("sh").args(["-c", "kill -9 $PPID"]).status().unwrap();
+    }
+    world.recv::<u8>(3, 0).await.unwrap_err();
+    println!("{}", (now() - due).as_secs_f64());
+    world.agree(0).await.map(drop)
 }
 
 /// Ranks wait for each other in several ways, until they give up.

@@ -86,8 +86,10 @@ impl Comm {
 
 async fn layered<F, H: Holder<F>>(engine: Engine, kind: Kind, root: Option<usize>, mut held: H) -> Ending<H> {
     let (buffers, operator) = held.parts();
-    let result = layer::run(engine, Call { kind, root, buffers, operator }).await?;
-    Ok((held, result))
+    match layer::run(engine, Call { kind, root, buffers, operator }).await {
+        Ok(result) => Ok((held, result)),
+        Err(error) => Err(error.carrying(held.give_back())),
+    }
 }
 
 /// The buffers, and the packed bytes of the output that hold the result.
@@ -154,7 +156,9 @@ where
         let (Stage::Ended(ending), Some(delivery)) = (stage, self.delivery.take()) else {
             panic!("an operation is not polled after its end");
         };
-        let (result, context) = (ending?, &self.engine.context);
+        let result =
+            ending.map_err(|error| error.carrying(self.held.take().into_iter().flat_map(H::give_back)))?;
+        let context = &self.engine.context;
         let held = self.held.take().expect("a call that succeeds has its buffers");
         let root = self.root.map_or(0, |root| root.checked_sub(context.size()).unwrap_or(root));
         let senders = context

@@ -4,10 +4,9 @@ use std::{
     ops::Range,
     sync::Arc,
     task::{self, Poll},
-    time::Instant,
 };
 
-use rankwise_collectives::{Call, Collective, Contract, Forced, Map, Progress};
+use rankwise_collectives::{Call, Collective, Contract, Fault, Forced, Map, Progress};
 
 use super::port::{Holdings, Port, Slot};
 use crate::{
@@ -17,7 +16,7 @@ use crate::{
         Context,
         context::{Groups, hash_id},
     },
-    driver::{Attempt, State, Waiter},
+    driver::{self, Attempt, State, Waiter},
 };
 
 /// A rank keeps this many workspaces for later calls.
@@ -142,7 +141,7 @@ impl Engine {
         let (ranks, remote) = (ours.size(), ours.remote_size());
         let (is_second, neighbors, access) =
             (remote > 0 && groups.is_second(), neighbors.as_ref(), &mut ours.host.access());
-        let outcome = task::ready!(waiter.poll_fallible(access, cx, |access| {
+        let mut outcome = task::ready!(waiter.poll_fallible(access, cx, |access| {
             if !*has_map {
                 let actor = &mut access.state().actor;
                 actor.check_call(slot.call)?;
@@ -158,6 +157,7 @@ impl Engine {
                 neighbors,
                 map,
                 forced,
+                receive_limit: ours.host.receive_limit,
             };
             let port = &mut Port { context: ours, slot, holdings, access, runs_user_code };
             port.let_go();
@@ -167,7 +167,7 @@ impl Engine {
                 collective.begin(port, context, call)?;
                 if let Some(senders) = collective.link_sharers(*rank) {
                     *shares_link = true;
-                    port.access.state().node.peers.network.share_uplink(senders, Instant::now());
+                    port.access.state().node.peers.network.share_uplink(senders, driver::now());
                     port.let_go();
                 }
             }
@@ -177,6 +177,11 @@ impl Engine {
                 Progress::Stuck => Attempt::Stuck,
             })
         }));
+        if let Err(Cause::Invalid(Fault::Length { from, calls, .. } | Fault::Type { from, calls, .. })) =
+            &mut outcome
+        {
+            *calls = access.state().actor.show_both(slot.space, ours.peer("from", *from).ok());
+        }
         self.open.close(access.state(), Some(outcome.as_ref().map(|_| ())));
         Poll::Ready(outcome)
     }
@@ -195,7 +200,7 @@ impl Open {
         let Some(mut workspace) = self.workspace.take() else { return };
         self.waiter.release(state);
         if self.shares_link {
-            state.node.peers.network.share_uplink(1, Instant::now());
+            state.node.peers.network.share_uplink(1, driver::now());
         }
         workspace.holdings.release(state);
         state.actor.close_call(self.slot.call, outcome);
@@ -203,7 +208,7 @@ impl Open {
             state.workspaces.push(workspace);
         }
         if !matches!(outcome, Some(Ok(()))) {
-            state.flush(Instant::now());
+            state.flush(driver::now());
         }
     }
 }

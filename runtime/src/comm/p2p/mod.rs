@@ -37,7 +37,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Mailbox {
     pub(super) context: Arc<Context>,
-    pub(super) session: Option<Arc<Session>>,
+    pub(crate) session: Option<Arc<Session>>,
 }
 
 impl Mailbox {

@@ -3,7 +3,6 @@
 use std::{
     sync::Arc,
     task::{self, Poll},
-    time::Instant,
 };
 
 use rankwise_collectives::Fault;
@@ -14,7 +13,7 @@ use crate::{
     actor::{Matched, MessageKey, Pattern, ReceiveKey},
     buffer::{BufferMut, Receivable},
     comm::Context,
-    driver::{Access, Attempt, State, Waiter},
+    driver::{self, Access, Attempt, State, Waiter},
     request::Host,
 };
 
@@ -154,8 +153,12 @@ impl<B: BufferMut, T> Work for Recv<B, T> {
         let outcome = self.outcome.take().expect("an operation is not polled after its end");
         self.close(outcome.is_ok());
         let buffer = self.buffer.take().expect("a receive keeps its buffer until it ends");
-        let decoded = outcome.and_then(|status| Ok(((self.decode)(buffer, status.source)?, status)));
-        decoded.map_err(|cause| self.context.error("recv", cause))
+        let error = |cause| self.context.error("recv", cause);
+        match outcome {
+            Ok(status) => Ok(((self.decode)(buffer, status.source).map_err(error)?, status)),
+            // Only `recv_into`, which is not exact, has a buffer of the caller's.
+            Err(cause) => Err(error(cause).carrying((!self.exact).then(|| buffer.give_back()))),
+        }
     }
 }
 
@@ -218,7 +221,7 @@ impl Posted {
             None => state.actor.consume(self.key),
             Some(read) => {
                 state.actor.give_back(self.key, read);
-                state.flush(Instant::now());
+                state.flush(driver::now());
             }
         }
     }
@@ -243,6 +246,9 @@ fn attempt<B: BufferMut>(
             return Ok(Attempt::Done(context.status(&message, buffer.view()?.unit())));
         }
         if *fitted != Some(message.key) {
+            if B::GROWS {
+                Fault::check_growth(message.arrival.len, context.host.receive_limit)?;
+            }
             let takes_long = B::GROWS && message.arrival.len > TURN;
             if takes_long {
                 access.release();
@@ -279,7 +285,7 @@ fn fit<B: BufferMut>(buffer: &mut B, message: &Matched, from: usize, exact: bool
     buffer.resize(sent)?;
     let view = buffer.view()?;
     if sent > view.len() || (exact && sent < view.len()) || !sent.is_multiple_of(view.unit()) {
-        return Err(Fault::Length { from, sent, room: view.len(), signature });
+        return Err(Fault::length(from, sent, view.len(), signature));
     }
     Ok(())
 }

@@ -3,7 +3,6 @@
 use std::{
     sync::Arc,
     task::{self, Poll},
-    time::Instant,
 };
 
 use rankwise_collectives::{
@@ -18,7 +17,7 @@ use crate::{
     actor::{Envelope, Life, Sending},
     buffer::{Buffer, Given, Receivable, Sendable},
     comm::Context,
-    driver::{Attempt, State, Waiter},
+    driver::{self, Attempt, State, Waiter},
     request::Host,
 };
 
@@ -201,8 +200,11 @@ impl<D: Sendable> Work for Send<D> {
 
     fn finish(&mut self) -> Result<D> {
         let outcome = self.outcome.take().expect("an operation is not polled after its end");
-        outcome.map_err(|cause| self.transfer.context.error("send", cause))?;
-        Ok(self.data.take().expect("a send keeps its data until it ends"))
+        let data = self.data.take().expect("a send keeps its data until it ends");
+        match outcome {
+            Ok(()) => Ok(data),
+            Err(cause) => Err(self.transfer.context.error("send", cause).carrying([data.give_back()])),
+        }
     }
 }
 
@@ -280,7 +282,7 @@ fn end(state: &mut State, waiter: &Waiter, message: &Sending) {
     waiter.release(state);
     if let Some(id) = message.id {
         state.actor.withdraw(&mut state.node.peers, id, true);
-        state.flush(Instant::now());
+        state.flush(driver::now());
     }
 }
 

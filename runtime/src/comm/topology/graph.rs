@@ -47,7 +47,12 @@ impl Comm {
                 Fault::check_rank("destinations", to, edges.len()).map_err(invalid)?;
                 edges[to] += 1;
             }
-            let edges = all.alltoall(edges).await?.into_iter().enumerate();
+            let edges = all.alltoall(edges).await?;
+            let bytes = edges
+                .iter()
+                .fold(0, |bytes, &count| size_of::<usize>().saturating_mul(count).saturating_add(bytes));
+            Fault::check_growth(bytes, parent.context.host.receive_limit).map_err(invalid)?;
+            let edges = edges.into_iter().enumerate();
             let found: Vec<_> = edges.flat_map(|(from, count)| std::iter::repeat_n(from, count)).collect();
             let sources = sources.unwrap_or_else(|| found.clone());
             let mut sorted = sources.clone();
