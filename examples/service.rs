@@ -56,7 +56,7 @@ async fn show(counters: Shared) -> String {
 #[tokio::main]
 async fn main() -> Result<()> {
     let Arguments { secret, names, me, http } = Arguments::parse();
-    let service = rankwise::service(&Secret::read_file(&secret)?, &names, me).await?;
+    let mut service = rankwise::service(&Secret::read_file(&secret)?, &names, me).await?;
     let mut world = service.join().await?;
 
     let counters = Arc::new(Mutex::new(Counters { shared: vec![0; names.len()], ..Counters::default() }));
@@ -64,7 +64,7 @@ async fn main() -> Result<()> {
     let listener = tokio::net::TcpListener::bind(http).await?;
     println!("serving on {}", listener.local_addr()?);
     let interrupted = async { tokio::signal::ctrl_c().await.expect("a handler for Ctrl-C") };
-    let server =
+    let mut server =
         tokio::spawn(axum::serve(listener, routes).with_graceful_shutdown(interrupted).into_future());
 
     loop {
@@ -85,7 +85,8 @@ async fn main() -> Result<()> {
             Ok(next) => next,
             Err(error) => {
                 eprintln!("{error}");
-                service.join().await?
+                counters.lock().unwrap().replicas = 1;
+                tokio::select! { world = service.join() => world?, _ = &mut server => return Ok(()) }
             }
         };
     }

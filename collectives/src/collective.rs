@@ -212,6 +212,7 @@ impl Collective {
         if self.followed.replace((heard, sent)) != Some((heard, sent)) {
             self.write_plan(context);
         }
+        Fault::check_growth(self.run.plan.scratch, context.receive_limit)?;
         Ok(true)
     }
 

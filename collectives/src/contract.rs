@@ -57,6 +57,11 @@ impl Kind {
             || matches!(self, NeighborAlltoall | NeighborAlltoallv | NeighborAlltoallw)
     }
 
+    /// The names of the algorithms that can be forced on it.
+    pub fn algorithms(self) -> impl Iterator<Item = &'static str> {
+        algorithms::of(self).iter().map(|algorithm| algorithm.name)
+    }
+
     /// Whether it runs along a topology's edges.
     pub fn is_among_neighbors(self) -> bool {
         use Kind::*;
@@ -140,6 +145,11 @@ impl Contract {
         self.root
     }
 
+    /// The name of the algorithm, once that is chosen.
+    pub fn algorithm(&self) -> Option<&'static str> {
+        algorithms::NAMES.get(usize::from(self.algorithm?)).copied()
+    }
+
     /// Describes this call and one that disagrees with it, with enough detail to tell them apart.
     pub fn contrast(&self, other: &Self) -> [String; 2] {
         let brief = [self.to_string(), other.to_string()];
@@ -147,14 +157,13 @@ impl Contract {
             return brief;
         }
         [self, other].map(|contract| {
-            let algorithm = contract.algorithm.and_then(|id| algorithms::NAMES.get(usize::from(id)));
             let operands = contract.operator.map_or(String::new(), |operator| {
                 let order = if operator.reorder { "any" } else { "rank" };
                 format!(" on {}-byte operands in {order} order", operator.unit)
             });
             format!(
                 "{contract}{operands} with algorithm {} on map {}",
-                algorithm.unwrap_or(&"?"),
+                contract.algorithm().unwrap_or("?"),
                 contract.map
             )
         })

@@ -12,7 +12,7 @@ pub enum Error {
     #[error("the ticket is damaged: {0}")]
     Ticket(&'static str),
     /// The text does not describe a link.
-    #[error("{part:?} is no part of a link; write a round trip, a rate and a loss, as in 40ms,200mbit,1%")]
+    #[error("{part:?} is no part of a link; write a round trip, a rate and a loss, as in 40ms,200mbit,1%, and sites=N if you like, or start with one of {}", crate::emulator::PRESETS.map(|(name, _)| name).join(", "))]
     Link {
         /// The part that was not understood.
         part: String,

@@ -26,7 +26,7 @@ mod signed;
 mod ticket;
 mod tls;
 
-pub use emulator::Link;
+pub use emulator::{Emulator, Link};
 pub use error::Error;
 pub use event::{Ending, Event, Parcel};
 pub use identity::Identity;
@@ -57,6 +57,12 @@ pub mod variables {
     pub const PARTY: &str = "RANKWISE_PARTY";
     /// The [`Ports`](crate::Ports) that it may use.
     pub const PORTS: &str = "RANKWISE_PORTS";
+    /// Its emulated [`Link`](crate::Link).
+    pub const LINK: &str = "RANKWISE_LINK";
+    /// Set if its unfinished lines reach a terminal.
+    pub const ON_TERMINAL: &str = "RANKWISE_ON_TERMINAL";
+    /// The folder for its journals, if it is traced.
+    pub const TRACE_FOLDER: &str = "RANKWISE_TRACE_FOLDER";
     /// The file with a [`Secret`](crate::Secret), for launchers that give no ticket.
     pub const SECRET_FILE: &str = "RANKWISE_SECRET_FILE";
 

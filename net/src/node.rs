@@ -6,8 +6,7 @@ use std::{
 };
 
 use crate::{
-    Link, Peers,
-    emulator::Lane,
+    Emulator, Peers,
     io::{Batch, Port, Readiness, Route},
     shm::Neighbors,
 };
@@ -31,8 +30,8 @@ pub struct Node {
     /// The links.
     pub peers: Peers,
     socket: Box<dyn Port>,
-    /// The uplink and the downlink.
-    lanes: Option<[Lane; 2]>,
+    /// The link in between, if there is one.
+    pub emulator: Option<Box<Emulator>>,
     buffer: Vec<u8>,
     /// What `buffer` holds if the socket had no room for it, and when that was.
     unsent: Option<(Batch, Instant)>,
@@ -42,25 +41,20 @@ pub struct Node {
 }
 
 impl Node {
-    /// Serves `peers`, which act as member `me`, on `socket`.
-    pub fn new(peers: Peers, me: usize, mut socket: impl Port + 'static, link: Option<Link>) -> Self {
+    /// Serves `peers` on `socket`.
+    pub fn new(peers: Peers, mut socket: impl Port + 'static, emulator: Option<Emulator>) -> Self {
         // An answer to a probe that has waited here would make a near path look far.
         (0..DISCARDED_READS).all(|_| socket.receive(&mut |_, _| {}));
         Self {
             peers,
             socket: Box::new(socket),
-            lanes: link.map(|link| Lane::pair(link, me)),
+            emulator: emulator.map(Box::new),
             buffer: Vec::new(),
             unsent: None,
             attends_until: None,
             next_glance: None,
             heard_bell: false,
         }
-    }
-
-    /// Whether its packets go through an emulated link.
-    pub fn is_emulated(&self) -> bool {
-        self.lanes.is_some()
     }
 
     /// Registers its socket with the current tokio runtime.
@@ -132,6 +126,7 @@ impl Node {
         }
         let sent = (0..SENDS_PER_CALL).take_while(|_| self.transmit_batch(now)).count();
         self.release(now);
+        self.note_work(now, sent > 0);
         sent > 0
     }
 
@@ -149,7 +144,7 @@ impl Node {
 
     /// When there is work even if no datagram comes.
     pub fn deadline(&self) -> Option<Instant> {
-        let lanes = self.lanes.iter().flatten().filter_map(Lane::due);
+        let lanes = self.emulator.iter().filter_map(|emulator| emulator.due());
         let peers = self
             .peers
             .network
@@ -179,15 +174,26 @@ impl Node {
 
     fn read_socket(&mut self, now: Instant) -> bool {
         let network = &mut self.peers.network;
-        let any = self.socket.receive(&mut |batch, datagrams| match &mut self.lanes {
+        let any = self.socket.receive(&mut |batch, datagrams| match &mut self.emulator {
             _ if datagrams == BELL => self.heard_bell = true,
             None => network.receive(now, batch, datagrams),
-            Some([_, downlink]) => downlink.push_batch(now, batch, &datagrams),
+            Some(emulator) => emulator.push_down(now, batch, &datagrams),
         });
-        while let Some((route, datagram)) = self.lanes.as_mut().and_then(|[_, downlink]| downlink.pop(now)) {
+        let mut has_arrived = false;
+        while let Some((route, datagram)) = self.emulator.as_mut().and_then(|emulator| emulator.pop_down(now))
+        {
             network.receive(now, Batch { route, stride: datagram.len() }, datagram);
+            has_arrived = true;
         }
-        any
+        self.note_work(now, any || has_arrived);
+        any || has_arrived
+    }
+
+    #[inline]
+    fn note_work(&mut self, began: Instant, has_worked: bool) {
+        if let (Some(emulator), true) = (&mut self.emulator, has_worked) {
+            emulator.note_work(began);
+        }
     }
 
     #[inline]
@@ -205,8 +211,8 @@ impl Node {
             self.peers.network.poll_transmit(now, &mut self.buffer)
         });
         let Some(batch) = next else { return false };
-        if let Some([uplink, _]) = &mut self.lanes {
-            uplink.push_batch(now, batch, &self.buffer);
+        if let Some(emulator) = &mut self.emulator {
+            emulator.push_up(now, batch, &self.buffer);
         } else if !self.socket.send(batch, &self.buffer) {
             self.unsent = Some((batch, now));
         }
@@ -215,7 +221,8 @@ impl Node {
 
     /// Sends what has passed the emulated uplink by `time`.
     fn release(&mut self, time: Instant) {
-        while let Some((route, datagram)) = self.lanes.as_mut().and_then(|[uplink, _]| uplink.pop(time)) {
+        while let Some((route, datagram)) = self.emulator.as_mut().and_then(|emulator| emulator.pop_up(time))
+        {
             self.socket.send(Batch { route, stride: datagram.len() }, &datagram);
         }
     }
@@ -238,7 +245,7 @@ mod tests {
         let roster = Arc::new(Roster::new(sockets.iter().map(member).collect()).unwrap());
         let node = |(me, socket)| {
             let peers = Peers::new(me, roster.clone(), &identity, memory.clone(), None, Instant::now());
-            Node::new(peers.unwrap(), me, socket, None)
+            Node::new(peers.unwrap(), socket, None)
         };
         let mut nodes: Vec<_> = sockets.into_iter().enumerate().map(node).collect();
         let data: Vec<_> = (0..4 << 20).map(|index: u32| (index % 251) as u8).collect();

@@ -20,6 +20,8 @@ pub struct Member {
     pub(crate) relay_id: Id,
     /// The place that it asked for, by which its launcher knows it.
     pub(crate) place: Option<Place>,
+    /// Which of a service's names it has.
+    pub name: Option<usize>,
     pub(crate) fingerprint: Fingerprint,
     /// Equal for peers that compete for the same processors.
     pub machine: u64,
@@ -43,6 +45,7 @@ impl Member {
             addresses,
             relay_id: Id(random()?),
             place: None,
+            name: None,
             fingerprint: identity.fingerprint(),
             machine: io::machine(),
             host: io::host(),
@@ -57,10 +60,10 @@ impl Member {
         Self { memory: memory.map(Memory::handle), ..self }
     }
 
-    /// The same peer, which its launcher knows as it knew `former`.
+    /// The same peer, which goes by the place and the name of `former`.
     #[must_use]
     pub fn succeeding(self, former: &Self) -> Self {
-        Self { place: former.place, ..self }
+        Self { place: former.place, name: former.name, ..self }
     }
 
     /// Whether one of its own interfaces has this address.

@@ -103,13 +103,11 @@ pub enum Cause {
         rank: usize,
     },
     /// Too few ranks can be reached to rule out that the others go on by themselves.
-    #[error(
-        "only {reachable} of the {members} ranks that may still run can be reached, which is no majority"
-    )]
+    #[error("only {reachable} of the {members} ranks that count can be reached, which is no majority")]
     Minority {
         /// Those that took part.
         reachable: usize,
-        /// Those that are not known to have exited.
+        /// Those that are not known to have exited, or a service's names.
         members: usize,
     },
     /// A message is not a value of the type asked for.

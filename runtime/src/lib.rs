@@ -32,10 +32,11 @@ mod layer;
 mod request;
 mod settings;
 mod start;
+mod trace;
 
 pub use buffer::{Laid, Mixed, Parts, Ragged, Serde};
 pub use comm::{
-    Agreement, Any, Cartesian, Comm, Edges, Graph, Grid, Group, Incoming, InterComm, Mailbox, Message,
+    Agreement, Any, Cartesian, Clock, Comm, Edges, Graph, Grid, Group, Incoming, InterComm, Mailbox, Message,
     Outgoing, Persistent, Recv, Root, Source, Status, Tag, Topology, balanced_dims,
 };
 pub use error::{Cause, Error, Result};
@@ -60,7 +61,7 @@ pub use rankwise_collectives::{
 pub use rankwise_derive::Element;
 pub use rankwise_net::{Link, PathInfo, PathKind, Ports, Secret, Ticket, io::Reach};
 pub use request::{Operation, Request, Scope, Work, block_on, scope};
-pub use settings::{Settings, Transport};
+pub use settings::{Progress, Settings, Transport};
 pub use start::{Lobby, Service, host, init, join, run, service};
 
 /// What this crate's macros and the `rankwise` command need.
@@ -76,7 +77,11 @@ pub mod __private {
     pub use crate::actor::fuzz;
     #[cfg(target_os = "linux")]
     pub use crate::driver::status::{STATUS_SOCKET, is_own_user};
-    pub use crate::{settings::parse_seconds, start::split_address};
+    pub use crate::{
+        settings::parse_seconds,
+        start::split_address,
+        trace::{Record, Subject, read_journal},
+    };
 }
 
 /// Runs an example from the documentation on each of `ranks` ranks.

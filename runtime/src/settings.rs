@@ -1,6 +1,6 @@
 //! What a user may tune.
 
-use std::{env, net::SocketAddr, num::NonZero, str::FromStr, time::Duration};
+use std::{env, net::SocketAddr, num::NonZero, path::PathBuf, str::FromStr, time::Duration};
 
 use rankwise_collectives::{Fault, Forced, Kind};
 use rankwise_net::{Link, Ports, Secret, variables};
@@ -29,6 +29,37 @@ pub struct Settings {
     pub(crate) relay: Option<(Vec<SocketAddr>, Secret)>,
     pub(crate) start_timeout: Duration,
     pub(crate) is_diagnosing: bool,
+    pub(crate) progress: Progress,
+    pub(crate) spin: Option<Duration>,
+    pub(crate) actor_cores: Vec<usize>,
+    /// Where `rankwise run --trace` has the rank's journal go.
+    pub(crate) trace_folder: Option<PathBuf>,
+}
+
+/// Who advances a started operation.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// The library's threads, and whoever waits for it.
+    #[default]
+    Both,
+    /// Only the library's threads. A waiter sleeps.
+    Background,
+    /// Nobody, unless the program waits for some operation or tests one, as in an MPI without a progress thread.
+    Waiter,
+}
+
+impl FromStr for Progress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "both" => Ok(Self::Both),
+            "background" => Ok(Self::Background),
+            "waiter" => Ok(Self::Waiter),
+            _ => Err(format!("{text:?} is none of \"both\", \"background\" and \"waiter\"")),
+        }
+    }
 }
 
 /// How the ranks of one host reach each other.
@@ -73,6 +104,11 @@ impl Default for Settings {
             relay: None,
             start_timeout: Duration::from_secs(60),
             is_diagnosing: false,
+            progress: Progress::Both,
+            spin: None,
+            actor_cores: Vec::new(),
+            // The launcher's word holds for a program that makes its own settings too.
+            trace_folder: env::var_os(variables::TRACE_FOLDER).map(Into::into),
         }
     }
 }
@@ -91,12 +127,19 @@ impl Settings {
             budget: variable("RANKWISE_BUDGET_MIB", parse_mebibytes)?.unwrap_or(defaults.budget),
             receive_limit: variable("RANKWISE_RECEIVE_LIMIT_MIB", parse_mebibytes)?
                 .unwrap_or(defaults.receive_limit),
-            link: variable("RANKWISE_LINK", str::parse)?,
+            link: variable(variables::LINK, str::parse)?,
             transport: variable("RANKWISE_TRANSPORT", str::parse)?.unwrap_or_default(),
             forced: variable("RANKWISE_ALGORITHMS", parse_algorithms)?.unwrap_or_default(),
             ports: variable(variables::PORTS, str::parse)?.unwrap_or_default(),
             start_timeout: variable("RANKWISE_START_TIMEOUT", parse_seconds)?
                 .unwrap_or(defaults.start_timeout),
+            progress: variable("RANKWISE_PROGRESS", str::parse)?.unwrap_or_default(),
+            spin: variable("RANKWISE_SPIN_US", str::parse::<u32>)?
+                .map(|micros| Duration::from_micros(micros.into())),
+            actor_cores: variable("RANKWISE_ACTOR_CORES", |text| {
+                text.split(',').map(|core| core.trim().parse()).collect::<Result<_, _>>()
+            })?
+            .unwrap_or_default(),
             ..defaults
         })
     }
@@ -137,7 +180,8 @@ impl Settings {
         Self { receive_limit: bytes, ..self }
     }
 
-    /// Sends every packet through an emulated link. Ranks then share no memory, unless the transport says so.
+    /// Sends every packet through an emulated link. Ranks then share no memory, unless they are at one of its
+    /// sites or the transport says so.
     ///
     /// The variable is `RANKWISE_LINK`, as in `40ms,200mbit,1%`.
     #[must_use]
@@ -176,6 +220,32 @@ impl Settings {
         Self { start_timeout, ..self }
     }
 
+    /// Chooses who advances started operations.
+    ///
+    /// The variable is `RANKWISE_PROGRESS`: `both`, `background` or `waiter`.
+    #[must_use]
+    pub fn progress(self, progress: Progress) -> Self {
+        Self { progress, ..self }
+    }
+
+    /// How long a waiter looks for news before it sleeps, however far its peers are. By default that is 500 µs, and
+    /// only if a peer is within 1 ms.
+    ///
+    /// The variable is `RANKWISE_SPIN_US`.
+    #[must_use]
+    pub fn spin(self, time: Duration) -> Self {
+        Self { spin: Some(time.min(Duration::from_secs(3600))), ..self }
+    }
+
+    /// Keeps the library's threads on one of these cores for each rank: the first for a machine's first rank, and so
+    /// on in turn. It needs Linux.
+    ///
+    /// The variable is `RANKWISE_ACTOR_CORES`, as in `6,7`.
+    #[must_use]
+    pub fn actor_cores(self, cores: impl IntoIterator<Item = usize>) -> Self {
+        Self { actor_cores: cores.into_iter().collect(), ..self }
+    }
+
     /// For `rankwise doctor`: the job starts even if some ranks cannot reach each other, and has no map.
     #[doc(hidden)]
     #[must_use]
@@ -183,9 +253,15 @@ impl Settings {
         Self { is_diagnosing: true, ..self }
     }
 
+    /// What tells the host that a rank pretends to be on from the others on its real one.
+    pub(crate) fn pretended_host(&self, rank: usize, ranks: usize) -> usize {
+        let site = self.link.and_then(|link| link.site_of(rank, ranks));
+        site.unwrap_or(if let Transport::Hosts(each) = self.transport { rank / each } else { 0 })
+    }
+
     pub(crate) fn shares_memory(&self) -> bool {
         match self.transport {
-            Transport::Auto => self.link.is_none(),
+            Transport::Auto => self.link.is_none_or(|link| link.sites.is_some()),
             Transport::Quic => false,
             Transport::Hosts(_) => true,
         }

@@ -91,7 +91,7 @@ pub struct Plan {
     pub(super) terms: Vec<Term>,
     pub(super) waits: Vec<Wait>,
     pub(super) expected: Vec<Expected>,
-    pub(super) scratch: usize,
+    pub(crate) scratch: usize,
     /// The deepest stack of any fold.
     pub(super) depth: usize,
     fence: usize,

@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures::future::join_all;
-use rankwise::{Cause, Comm, Reach, Result, Secret, Ticket, op::Sum};
+use rankwise::{Cause, Comm, Reach, Result, Secret, Service, Ticket, op::Sum};
 use rankwise_tests::{
     Running, assert_error, assert_holds, block_on, finish, job, launcher, program, settings,
 };
@@ -81,20 +81,31 @@ fn a_service_needs_most_of_its_names_and_forms_again_when_they_are_back() {
         let (secret, names) = (Secret::generate().unwrap(), names(19_100, 3));
         let replica = async |me| settings().service(&secret, &names, me).await.unwrap();
         let hasty = settings().start_timeout(Duration::from_secs(1));
-        let (lone, stranger) =
+        let (mut lone, stranger) =
             (hasty.service(&secret, &names, 0).await.unwrap(), Secret::generate().unwrap());
         let stranger = hasty.service(&stranger, &names, 1).await.unwrap();
         assert_error(
             lone.join().await,
-            &[&format!("{}: refused", names[1]), &format!("{}: no answer", names[2])],
+            &[
+                &format!("{}: refused: it has another secret, or other names", names[1]),
+                &format!("{}: no answer", names[2]),
+            ],
         );
         drop((lone, stranger));
         tokio::time::sleep(Duration::from_millis(500)).await;
 
-        let replicas = [replica(0).await, replica(1).await, replica(2).await];
-        let form = async |service: &rankwise::Service| regroup_until(service.join().await?, 3).await;
+        let mut replicas = [replica(0).await, replica(1).await, replica(2).await];
+        // Its door is open by then, and must not keep the others waiting.
+        assert!(timeout(Duration::from_millis(600), replicas[0].join()).await.is_err());
+        let pair = join_all(replicas[1..].iter_mut().map(Service::join)).await;
+        assert_error(replicas[1].join().await, &["still in its job"]);
+        let [mut last, other] = <[_; 2]>::try_from(pair).unwrap().map(Result::unwrap);
+        other.leave().await.unwrap();
+        assert_error(last.shrink().await, &["only 1 of the 3"]);
+        drop(last);
+        let form = async |service: &mut Service| regroup_until(service.join().await?, 3).await;
         for _ in 0..2 {
-            let mut worlds = join_all(replicas.iter().map(form)).await.into_iter().map(Result::unwrap);
+            let mut worlds = join_all(replicas.iter_mut().map(form)).await.into_iter().map(Result::unwrap);
             let last = worlds.next().unwrap();
             join_all(worlds.map(Comm::leave)).await.into_iter().for_each(Result::unwrap);
             assert_eq!(

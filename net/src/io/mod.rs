@@ -8,16 +8,18 @@ mod readiness;
 mod scheduling;
 mod socket;
 mod task;
+mod time;
 pub(crate) mod tunnel;
 
 pub(crate) use machine::{host, machine};
 pub use port::Port;
 pub use ports::Ports;
 pub use readiness::Readiness;
-pub use scheduling::{Processors, prefer_short_turns};
+pub use scheduling::{Processors, pin_thread, prefer_short_turns};
 pub use socket::{Reach, Socket};
 pub(crate) use task::Packets;
 pub use task::on_own_thread;
+pub use time::{FineTimer, wall_nanos};
 pub(crate) use tunnel::TUNNEL;
 
 use std::net::{IpAddr, SocketAddr};

@@ -20,9 +20,7 @@ pub struct Readiness {
 impl Readiness {
     pub(super) fn new(socket: UdpSocket, tunnel: Option<Arc<Inbox>>) -> io::Result<Self> {
         #[cfg(unix)]
-        #[allow(unsafe_code)]
-        // SAFETY: the registration owns the socket, whose descriptor never changes.
-        let socket = unsafe { tokio::io::unix::AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
+        let socket = register(socket)?;
         #[cfg(not(unix))]
         let socket = tokio::net::UdpSocket::from_std(socket)?;
         Ok(Self { socket, tunnel })
@@ -44,4 +42,13 @@ impl Readiness {
         }
         Ok(())
     }
+}
+
+#[cfg(unix)]
+#[allow(unsafe_code)]
+pub(super) fn register<T: std::os::fd::AsRawFd + Into<std::os::fd::OwnedFd>>(
+    source: T,
+) -> io::Result<tokio::io::unix::AsyncFd<T>> {
+    // SAFETY: the registration owns the source, which owns its descriptor.
+    Ok(unsafe { tokio::io::unix::AsyncFd::register_with_interest(source, Interest::READABLE) }?)
 }

@@ -20,6 +20,18 @@ pub fn prefer_short_turns() {
     }
 }
 
+/// Keeps the calling thread on these processors.
+pub fn pin_thread(cores: &[usize]) -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        let mut set = rustix::thread::CpuSet::new();
+        cores.iter().filter(|&&core| core < rustix::thread::CpuSet::MAX_CPU).for_each(|&core| set.set(core));
+        Ok(rustix::thread::sched_setaffinity(None, &set)?)
+    }
+    #[cfg(not(target_os = "linux"))]
+    Err(std::io::Error::other(format!("only Linux can keep a thread on {cores:?}")))
+}
+
 /// What a process may use of its machine.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Processors {

@@ -8,7 +8,7 @@ use tokio::{
 };
 
 use super::{
-    Admission, DIAL_TIME, Past, Proof, Request,
+    Admission, DIAL_TIME, Past, Proof, Request, SILENCE, SILENCE_AT_A_DOOR,
     line::{self, Line},
     lobby::{Event, Guest, Lobby},
     printable, transport,
@@ -147,7 +147,8 @@ async fn open(hosting: &Hosting) -> Result<(Ticket, quinn::Endpoint, Venue), Err
     let (identity, secret) =
         (Identity::generate()?, hosting.secret.clone().map_or_else(Secret::generate, Ok)?);
     let mut config = Tls::new(&identity)?.server(None);
-    config.transport_config(transport()).migration(false);
+    let silence = if hosting.admission == Admission::Newcomers { SILENCE_AT_A_DOOR } else { SILENCE };
+    config.transport_config(transport(silence)).migration(false);
     let (endpoint, packets) = line::endpoint(Id::COORDINATOR, Some(config))?;
     let (mut ticket, venue) = Venue::open(hosting, secret, packets).await?;
     ticket.coordinator = Some(identity.fingerprint());

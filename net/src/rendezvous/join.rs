@@ -9,7 +9,7 @@ use std::{
 use tokio::{sync::oneshot, time::timeout};
 
 use super::{
-    DIAL_TIME, Message, Past, Place, Proof, Request,
+    DIAL_TIME, Message, Past, Place, Proof, Request, SILENCE,
     line::{self, Line},
     obituary, printable, transport,
 };
@@ -103,7 +103,7 @@ async fn attend(
         line.open(patience).await?;
     }
     let mut config = tls.client(ticket.coordinator);
-    config.transport_config(transport());
+    config.transport_config(transport(SILENCE));
     let connecting =
         endpoint.connect_with(config, Id::COORDINATOR.address(), SERVER_NAME).map_err(interrupted)?;
     line.open(DIAL_TIME).await?;

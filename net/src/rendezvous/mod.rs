@@ -86,13 +86,18 @@ impl Proof {
     }
 }
 
-fn transport() -> Arc<quinn::TransportConfig> {
+/// People may wait minutes for each other. A joiner that is dead is found by a roll call.
+const SILENCE: Duration = Duration::from_secs(30);
+/// A newcomer has other doors to try.
+const SILENCE_AT_A_DOOR: Duration = Duration::from_secs(5);
+
+/// The shorter `silence` of the two sides ends a connection.
+fn transport(silence: Duration) -> Arc<quinn::TransportConfig> {
     let mut config = quinn::TransportConfig::default();
     config
         .initial_rtt(Duration::from_millis(50))
         .keep_alive_interval(Some(Duration::from_secs(1)))
-        // People may wait minutes for each other. A joiner that is dead is found by a roll call.
-        .max_idle_timeout(Duration::from_secs(30).try_into().ok())
+        .max_idle_timeout(silence.try_into().ok())
         .max_concurrent_bidi_streams(4u8.into())
         .max_concurrent_uni_streams(1u8.into())
         .datagram_receive_buffer_size(None)

@@ -57,6 +57,16 @@ struct Neighbor {
     state: State,
 }
 
+pub(crate) struct SharedWord(Arc<Segment>, usize);
+
+impl std::ops::Deref for SharedWord {
+    type Target = std::sync::atomic::AtomicU64;
+
+    fn deref(&self) -> &Self::Target {
+        self.0.common(self.1)
+    }
+}
+
 /// One rank's links to the members that it shares memory with. They are known by their places here.
 pub(crate) struct Neighbors {
     me: usize,
@@ -119,6 +129,14 @@ impl Neighbors {
     /// The peer at each place.
     pub fn peers(&self) -> impl ExactSizeIterator<Item = usize> {
         self.all.iter().map(|neighbor| neighbor.peer)
+    }
+
+    /// Two words that are the same for all neighbours, as they lie in the first one's memory.
+    pub fn common_words(&self) -> io::Result<[SharedWord; 2]> {
+        let Neighbor { peer, handle, .. } = self.all[0];
+        let segment =
+            if peer < self.me { self.memory.open(peer, handle, self.members)? } else { self.own.clone() };
+        Ok([0, 1].map(|index| SharedWord(segment.clone(), index)))
     }
 
     /// The port of the next neighbour that must be woken.

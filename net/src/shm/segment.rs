@@ -24,7 +24,8 @@ const PAGE: usize = 4096;
 
 const SLEEPS_AT: usize = 0;
 const PULSE_AT: usize = APART;
-const LENT_AT: usize = 2 * APART;
+const COMMON_AT: usize = 2 * APART;
+const LENT_AT: usize = 3 * APART;
 const BLOCKS_AT: usize = 16 * PAGE;
 const RINGS_AT: usize = BLOCKS_AT + BLOCKS * BLOCK;
 /// A ring's words come before its lines.
@@ -66,6 +67,11 @@ impl Segment {
     /// Counts up while the owner runs.
     pub fn pulse(&self) -> &AtomicU64 {
         self.word(PULSE_AT)
+    }
+
+    /// One of two words that all on the host may use.
+    pub fn common(&self, index: usize) -> &AtomicU64 {
+        self.word(COMMON_AT + index * size_of::<AtomicU64>())
     }
 
     /// To how many each block is lent. The owner counts up, and the borrowers down.

@@ -4,8 +4,11 @@ mod bench;
 mod commands;
 mod doctor;
 mod launch;
+mod overlap;
 #[cfg(target_os = "linux")]
 mod status;
+mod table;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -29,6 +32,8 @@ enum Command {
     #[cfg(target_os = "linux")]
     Status(status::Arguments),
     Bench(bench::Arguments),
+    Overlap(overlap::Arguments),
+    Trace(trace::Arguments),
     /// Starts and watches ranks on this host, for a launcher.
     #[command(hide = true)]
     Agent,
@@ -47,6 +52,8 @@ fn main() -> ExitCode {
             #[cfg(target_os = "linux")]
             Command::Status(arguments) => status::run(arguments).await,
             Command::Bench(arguments) => bench::run(arguments).await,
+            Command::Overlap(arguments) => overlap::run(arguments).await,
+            Command::Trace(arguments) => trace::run(&arguments),
             Command::Agent => launch::agent::serve().await,
         }
     };

@@ -232,6 +232,11 @@ impl Actor {
         self.contracts.history.iter().find_map(own)
     }
 
+    /// The algorithm of the communicator's latest call to end.
+    pub fn last_algorithm(&self, id: CommId) -> Option<&'static str> {
+        self.contracts.history.iter().rfind(|(space, ..)| space.comm == id)?.1.algorithm()
+    }
+
     /// The end of an error about a part that does not fit: this rank's call, and that of the part's sender.
     #[cold]
     pub fn show_both(&self, space: Space, sender: Option<usize>) -> String {

@@ -251,7 +251,7 @@ impl Actor {
                 ));
             }
         }
-        self.discard_unmatched(|message| message.from() == peer && !message.is_whole());
+        self.discard_from_gaps(peer);
         self.on_absence(peer);
     }
 

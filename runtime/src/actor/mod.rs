@@ -3,6 +3,7 @@
 //! No method waits, and none runs a user's code. Where an answer is "not yet", the operation's
 //! task is woken when that may have changed.
 
+mod alignment;
 mod atlas;
 mod calls;
 mod contracts;
@@ -84,6 +85,7 @@ pub(crate) struct Actor {
     /// The latest communicators to be forgotten, each with its count of calls.
     former_comms: VecDeque<(CommId, u64, crate::comm::Group)>,
     atlas: atlas::Atlas,
+    pub alignment: alignment::Alignment,
     has_forgotten: bool,
     /// Whether the first failure that this rank knows of was another rank's.
     blames_peer: Option<bool>,
@@ -140,6 +142,7 @@ impl Actor {
         self.spread_losses(peers, now);
         self.watch_link(peers, now);
         self.review_waits(now);
+        self.keep_time(now);
         self.send_replies(peers);
         self.go_on_leaving(now);
         while let Some(peer) = self.cut.pop() {
@@ -231,6 +234,9 @@ impl Actor {
             Frame::NewMap { version, rank, estimate } => return self.on_new_map(version, rank, estimate),
             Frame::KeepsMap { version, comm, until } => self.on_keeps_map(version, comm, until),
             Frame::ReadyForMap { version } => self.on_ready_for_map(version, peer),
+            Frame::WhatTime => self.on_what_time(peer),
+            Frame::Time(nanos) => self.on_time(nanos),
+            Frame::Strained(symptom) => self.on_strained(peer, &symptom),
             Frame::Closing => self.on_closing(peer),
             Frame::Goodbye { failure } => self.on_goodbye(peer, failure),
         }

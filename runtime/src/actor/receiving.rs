@@ -249,6 +249,17 @@ impl Actor {
         self.messages[key].receive.inspect(|&receive| self.tasks.wake(self.receives[receive].task));
     }
 
+    /// Drops the messages that a lost peer can no longer complete, and those behind them, which a receive would
+    /// otherwise take in their place.
+    pub(super) fn discard_from_gaps(&mut self, peer: usize) {
+        let partial = self.messages.values().filter(|message| message.from() == peer && !message.is_whole());
+        for (space, age) in partial.map(|message| (message.address.space, message.age)).collect::<Vec<_>>() {
+            self.discard_unmatched(|message| {
+                (message.from(), message.address.space) == (peer, space) && message.age >= age
+            });
+        }
+    }
+
     /// Frees the memory and the credit of the unmatched messages that nothing will take.
     pub(super) fn discard_unmatched(&mut self, is_useless: impl Fn(&Message) -> bool) {
         let useless =

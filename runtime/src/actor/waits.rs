@@ -58,6 +58,7 @@ pub(crate) struct Waits {
     /// Whether the patience has doubled since the last review.
     has_doubled: bool,
     has_listed_unreceived: bool,
+    has_told_of_strain: bool,
     /// When the notice is due, and the accounts so far.
     inquiry: Option<(Instant, Accounts)>,
     /// The same for `rankwise status`.
@@ -140,11 +141,25 @@ impl Actor {
     }
 
     pub(super) fn on_account(&mut self, peer: usize, account: &str) {
-        let account = short(account).replace(char::is_control, "?");
+        let account = printable(account);
         for accounts in
             self.waits.inquiry.iter_mut().map(|(_, accounts)| accounts).chain(&mut self.waits.asked)
         {
             accounts.insert(peer, account.clone());
+        }
+    }
+
+    pub fn report_strain(&mut self, symptom: String) {
+        self.replies.push((0, Frame::Strained(symptom)));
+    }
+
+    pub(super) fn on_strained(&mut self, peer: usize, symptom: &str) {
+        if !std::mem::replace(&mut self.waits.has_told_of_strain, true) {
+            self.waits.notices.push(format!(
+                "the CPU, not the emulated link, is the limit: rank {peer} {}. Times will be longer than on such a \
+                 network; use a slower link or fewer ranks",
+                printable(symptom)
+            ));
         }
     }
 
@@ -252,6 +267,10 @@ impl Actor {
             self.name_of(space.comm)
         )
     }
+}
+
+fn printable(text: &str) -> String {
+    short(text).replace(char::is_control, "?")
 }
 
 /// The first few, and how many more there are.

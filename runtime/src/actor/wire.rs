@@ -116,6 +116,11 @@ pub(super) enum Frame {
     ReadyForMap {
         version: u32,
     },
+    /// To rank 0, which answers with its wall clock.
+    WhatTime,
+    Time(u64),
+    /// To rank 0: how the sender has failed to keep up with its emulated link.
+    Strained(String),
     /// Before `Closing` and `Goodbye`: the sender's last count of collectives on a communicator.
     Called {
         comm: CommId,

@@ -11,6 +11,7 @@ use crate::{
     actor::{CommId, INTERNAL, Life, Space, short},
     driver::Rank,
     layer::AnyLayer,
+    trace::{Mark, Origin, Subject, Traffic},
 };
 
 #[derive(Clone)]
@@ -22,6 +23,8 @@ pub(crate) struct Context {
     pub(super) groups: Groups,
     pub rank: usize,
     pub forced: Forced,
+    /// Whether its operations are the user's, and are recorded.
+    pub is_traced: bool,
     /// From the innermost to the outermost.
     pub layers: Vec<Arc<dyn AnyLayer>>,
     pub(super) neighbors: Option<Arc<Partners>>,
@@ -77,6 +80,7 @@ impl Context {
             groups,
             rank: host.me,
             forced,
+            is_traced: host.tracer.is_some(),
             layers: Vec::new(),
             neighbors: None,
             _registration: Arc::new(Registration(host.clone(), 0)),
@@ -102,6 +106,7 @@ impl Context {
             rank: groups.local.rank().expect("a rank opens only what it belongs to"),
             groups,
             forced: self.forced,
+            is_traced: self.is_traced && life != Life::Private,
             layers: Vec::new(),
             neighbors: None,
             _registration: Arc::new(Registration(host.clone(), id)),
@@ -125,6 +130,39 @@ impl Context {
 
     pub fn error(&self, operation: &'static str, cause: impl Into<Cause>) -> Error {
         Error::new(self.host.me, operation, cause)
+    }
+
+    #[inline]
+    pub(super) fn trace_call(
+        &self,
+        operation: &'static str,
+        origin: Origin,
+        subject: Subject,
+    ) -> Option<Mark> {
+        self.is_traced.then_some(&self.host.tracer)?.as_ref()?.note_call(
+            operation,
+            origin,
+            (self.id, &self.name),
+            subject,
+        )
+    }
+
+    #[inline]
+    pub(super) fn trace_start(&self, call: Option<Mark>) {
+        call.zip(self.host.tracer.as_ref()).inspect(|(call, tracer)| tracer.note_start(*call));
+    }
+
+    #[inline]
+    pub(super) fn trace_end(
+        &self,
+        call: &mut Option<Mark>,
+        algorithm: &str,
+        traffic: Traffic,
+        outcome: Option<Result<(), &Cause>>,
+    ) {
+        if let Some((call, tracer)) = call.take().zip(self.host.tracer.as_ref()) {
+            tracer.note_end(call, algorithm, traffic, outcome);
+        }
     }
 
     /// The peer behind argument `name` of a send or a receive.

@@ -1,5 +1,6 @@
 //! Communicators, and the calls that are made on them.
 
+mod clock;
 mod collective;
 mod construct;
 mod context;
@@ -12,6 +13,7 @@ mod topology;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
+pub use clock::Clock;
 pub(crate) use collective::{Engine, Workspace};
 pub(crate) use context::Context;
 pub use group::Group;
@@ -101,6 +103,19 @@ impl Comm {
     pub fn force(&mut self, operation: Kind, name: &str) -> Result<()> {
         let context = self.context_mut();
         context.forced.set(operation, name).map_err(|fault| context.error("force", fault))
+    }
+
+    /// The algorithm of the latest collective to end here, which tells whether a forced one could serve.
+    ///
+    /// ```
+    /// # rankwise::doctest(3, async |mut world| {
+    /// world.force(rankwise::Kind::Barrier, "dissemination")?;
+    /// world.barrier().await?;
+    /// assert_eq!(world.last_algorithm(), Some("dissemination"));
+    /// # Ok(()) });
+    /// ```
+    pub fn last_algorithm(&self) -> Option<&'static str> {
+        self.context.host.lock().actor.last_algorithm(self.context.id)
     }
 
     /// Ends this rank's part in the job, on all of its communicators. It waits for this rank's

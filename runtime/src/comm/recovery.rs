@@ -4,7 +4,7 @@
 //! after another, and never again listens to one that it has lost. A leader proposes what an earlier one
 //! proposed, if any member took that, and decides once a majority has taken it.
 
-use futures::future::{TryFutureExt, try_join, try_join_all};
+use futures::future::{try_join, try_join_all};
 use serde::{Deserialize, Serialize};
 
 use super::{Comm, Mailbox, context::Groups};
@@ -90,7 +90,15 @@ impl Comm {
     ///
     /// Its errors and cancel safety are those of [`agree`](Self::agree).
     pub fn shrink(&mut self) -> impl Future<Output = Result<Self>> + Send + use<> {
-        self.survivors("shrink", 0).map_ok(|(shrunk, _)| shrunk)
+        let (survivors, parent) = (self.survivors("shrink", 0), self.mailbox.clone());
+        async move {
+            let (shrunk, _) = survivors.await?;
+            // What stood for a service must still do so.
+            let service =
+                parent.session.as_ref().filter(|session| session.check_names(&parent.group()).is_ok());
+            let checked = service.map_or(Ok(()), |session| session.check_names(&shrunk.group()));
+            checked.map(|()| shrunk).map_err(|cause| parent.context.error("shrink", cause))
+        }
     }
 
     /// An agreement, and the communicator of those that took part.

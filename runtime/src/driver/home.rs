@@ -2,7 +2,10 @@
 
 use std::{future::pending, sync::Arc, time::Instant};
 
-use rankwise_net::{Node, io::Readiness};
+use rankwise_net::{
+    Node,
+    io::{FineTimer, Readiness},
+};
 use tokio::{
     task::spawn_blocking,
     time::{sleep, sleep_until},
@@ -12,12 +15,18 @@ use super::{Rank, State, turns::Home};
 
 pub(super) async fn serve(rank: Arc<Rank>) {
     let (mut readiness, lease) = (None::<Readiness>, rank.lock().turns.lease);
+    // An emulated link is only as exact as its timer.
+    let timer = rank.is_emulated.then(FineTimer::new).flatten();
     loop {
         let (next, notices) = {
             let state = &mut *rank.lock();
             // Without a descriptor to spare, the task looks at the socket every millisecond.
             let next =
                 take_turn(state, |node| readiness = readiness.take().or_else(|| node.readiness().ok()));
+            if let Some(symptom) = state.node.emulator.as_mut().and_then(|emulator| emulator.take_warning()) {
+                state.actor.report_strain(symptom);
+                state.flush(super::now());
+            }
             (next, std::mem::take(&mut state.actor.waits.notices))
         };
         if !notices.is_empty() {
@@ -31,7 +40,7 @@ pub(super) async fn serve(rank: Arc<Rank>) {
                 biased;
                 () = rank.bell.notified() => {}
                 _ = async { readiness.as_ref()?.readable().await.ok() } => {}
-                () = until(deadline) => {}
+                () = until(deadline, timer.as_ref()) => {}
             },
             Home::StandingBy | Home::Listening(_) => {
                 readiness = None;
@@ -67,9 +76,10 @@ pub(super) fn take_turn(state: &mut State, listen: impl FnOnce(&Node)) -> Home {
     state.turns.home
 }
 
-async fn until(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => sleep_until(deadline.into()).await,
-        None => pending().await,
+async fn until(deadline: Option<Instant>, timer: Option<&FineTimer>) {
+    match (deadline, timer) {
+        (Some(deadline), Some(timer)) => timer.sleep_until(deadline).await,
+        (Some(deadline), None) => sleep_until(deadline.into()).await,
+        (None, _) => pending().await,
     }
 }

@@ -1,6 +1,7 @@
 //! Runs a rank's actor: on whichever thread waits for it, and otherwise in its home task.
 
 mod clock;
+mod gate;
 mod guard;
 mod home;
 #[cfg(test)]
@@ -18,6 +19,8 @@ use std::{
 };
 
 pub(crate) use clock::now;
+use gate::Gate;
+pub(crate) use gate::Hold;
 pub(crate) use guard::{Access, Guard};
 use parking_lot::Mutex;
 use rankwise_net::Node;
@@ -27,9 +30,10 @@ use turns::{Manner, Turns};
 pub(crate) use wait::{Attempt, Waiter, is_giving_way, without_spinning};
 
 use crate::{
-    Error, Settings,
+    Error, Progress, Settings,
     actor::{Actor, Unpolled},
     comm::Workspace,
+    trace::Tracer,
 };
 
 const IDLE: Duration = Duration::from_millis(900);
@@ -41,7 +45,10 @@ pub(crate) struct Rank {
     /// As in a [`Location`](rankwise_collectives::Location).
     pub crowding: f64,
     pub receive_limit: usize,
+    pub progress: Progress,
+    pub tracer: Option<Tracer>,
     pub threads: Arc<Threads>,
+    gate: Option<Arc<Gate>>,
     pub unpolled: Unpolled,
     state: Mutex<State>,
     /// Wakes the home task.
@@ -57,6 +64,7 @@ pub(crate) struct State {
     pub unreported: Option<Error>,
     #[expect(clippy::vec_box, reason = "a call takes one with it, and futures should be small")]
     pub workspaces: Vec<Box<Workspace>>,
+    gate: Option<Arc<Gate>>,
     turns: Turns,
     idle: Idle,
 }
@@ -76,12 +84,18 @@ impl Rank {
         node: Node,
         threads: Arc<Threads>,
         (load, is_rationed): (f64, bool),
+        tracer: Option<Tracer>,
     ) -> Arc<Self> {
         let mut actor = Actor::new(me, ranks, settings.budget);
         (actor.waits.patience, actor.keeps_losses_to_itself) = (settings.wait_notice, settings.is_diagnosing);
         actor.linger = settings.peer_timeout;
-        let (turns, is_emulated) =
-            (Turns::new(Manner::new(load, is_rationed), node.peers.has_remote()), node.is_emulated());
+        actor.alignment.tracer = tracer.clone();
+        let (progress, is_emulated) = (settings.progress, node.emulator.is_some());
+        let manner =
+            if progress == Progress::Background { Manner::Sleep } else { Manner::new(load, is_rationed) };
+        let mut turns = Turns::new(manner, node.peers.has_remote());
+        turns.spin = settings.spin;
+        let gate = (progress == Progress::Waiter).then(|| Gate::new(threads.clone()));
         let (crowding, unpolled) = ((load - 1.0).max(0.0), actor.waits.unpolled.clone());
         let state = Mutex::new(State {
             actor,
@@ -89,15 +103,41 @@ impl Rank {
             running: 0,
             unreported: None,
             workspaces: Vec::new(),
+            gate: gate.clone(),
             turns,
             idle: Idle { tick: 0, is_trimmed: true, check_at: clock::now() },
         });
         let (receive_limit, bell) = (settings.receive_limit, Notify::new());
-        Arc::new(Self { me, is_emulated, crowding, receive_limit, threads, unpolled, state, bell })
+        Arc::new(Self {
+            me,
+            is_emulated,
+            crowding,
+            receive_limit,
+            progress,
+            tracer,
+            threads,
+            gate,
+            unpolled,
+            state,
+            bell,
+        })
     }
 
     pub fn start_home(self: &Arc<Self>) {
         self.threads.spawn_home(home::serve(self.clone()));
+    }
+
+    /// Runs a step of a started operation, as soon as the settings let it.
+    pub fn spawn_work(&self, may_block: bool, work: impl FnOnce() + Send + 'static) {
+        match &self.gate {
+            Some(gate) => gate.pass(may_block, work),
+            None => self.threads.spawn_work(may_block, work),
+        }
+    }
+
+    /// Lets started operations advance while the program waits, if they otherwise do not.
+    pub fn hold_gate(&self) -> Option<Hold> {
+        self.gate.as_ref().map(Gate::hold)
     }
 
     /// Waits until `check` gives a value. It is tried again after each of the actor's `wake_watchers`.
@@ -130,7 +170,7 @@ impl Rank {
 
 /// Shows a notice to the user: in their log, or else on standard error.
 pub(crate) fn publish(notice: &str) {
-    if tracing::dispatcher::has_been_set() {
+    if crate::trace::has_subscriber() {
         tracing::warn!("{notice}");
     } else {
         std::io::Write::write_all(&mut std::io::stderr(), format!("rankwise: {notice}\n").as_bytes()).ok();
@@ -161,6 +201,7 @@ impl State {
         let now = clock::now();
         self.node.receive(now);
         self.flush(now);
+        self.gate.as_ref().map(Gate::hold);
     }
 
     /// Sends what operations have queued, and leaves the rest and the timers to the home task.

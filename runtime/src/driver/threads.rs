@@ -2,7 +2,7 @@
 
 use std::{io, sync::OnceLock};
 
-use rankwise_net::io::prefer_short_turns;
+use rankwise_net::io::{pin_thread, prefer_short_turns};
 use tokio::runtime::{Builder, Runtime};
 
 #[derive(Default)]
@@ -12,6 +12,8 @@ pub(crate) struct Threads {
     /// Runs started operations. It is made when the first needs it.
     workers: OnceLock<io::Result<Runtime>>,
     worker_count: usize,
+    /// Where the threads are kept, unless it is empty.
+    pinned_to: Vec<usize>,
     /// In a simulation there are no threads, and work waits here for it.
     #[cfg(test)]
     pub queue: Queue,
@@ -20,17 +22,32 @@ pub(crate) struct Threads {
 #[cfg(test)]
 type Queue = parking_lot::Mutex<Vec<Box<dyn FnOnce() + Send>>>;
 
-fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
-    let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(threads).thread_name(name).on_thread_start(prefer_short_turns);
+fn runtime(name: &str, threads: usize, cores: &[usize]) -> io::Result<Runtime> {
+    let (mut builder, cores) = (Builder::new_multi_thread(), cores.to_vec());
+    builder.worker_threads(threads).thread_name(name).on_thread_start(move || {
+        prefer_short_turns();
+        if !cores.is_empty() {
+            pin_thread(&cores).ok();
+        }
+    });
     builder.enable_all().build()
 }
 
 impl Threads {
-    pub fn new(ranks: usize, cores: usize) -> io::Result<Self> {
+    pub fn new(ranks: usize, cores: usize, pinned_to: Vec<usize>) -> io::Result<Self> {
+        for &core in &pinned_to {
+            let tried = std::thread::Builder::new()
+                .spawn(move || pin_thread(&[core]))?
+                .join()
+                .expect("it does not panic");
+            tried.map_err(|error| {
+                io::Error::other(format!("RANKWISE_ACTOR_CORES: cannot use core {core}: {error}"))
+            })?;
+        }
         let mut threads = Self::default();
         (threads.homes, threads.worker_count) =
-            (Some(runtime("rankwise-home", ranks.min(cores))?), cores.min(4 * ranks));
+            (Some(runtime("rankwise-home", ranks.min(cores), &pinned_to)?), cores.min(4 * ranks));
+        threads.pinned_to = pinned_to;
         Ok(threads)
     }
 
@@ -45,7 +62,7 @@ impl Threads {
         if self.homes.is_none() {
             return self.queue.lock().push(Box::new(work));
         }
-        match self.workers.get_or_init(|| runtime("rankwise-work", self.worker_count)) {
+        match self.workers.get_or_init(|| runtime("rankwise-work", self.worker_count, &self.pinned_to)) {
             Ok(workers) if may_block => workers.spawn_blocking(work),
             Ok(workers) => workers.spawn(async { work() }),
             Err(_) => self.homes().spawn_blocking(work),

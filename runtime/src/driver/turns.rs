@@ -62,6 +62,8 @@ impl Manner {
 pub(super) struct Turns {
     pub manner: Manner,
     pub lease: Duration,
+    /// How long a waiter spins, if the user has said.
+    pub spin: Option<Duration>,
     pub home: Home,
     /// Whether the home task is to be woken.
     pub ring: bool,
@@ -85,6 +87,7 @@ impl Turns {
         Self {
             manner,
             lease: if manner == Manner::Yield && !has_remote { CROWDED_LEASE } else { LEASE },
+            spin: None,
             home: Home::Rung,
             ring: false,
             spinner: None,
@@ -115,7 +118,10 @@ impl Turns {
             return false;
         }
         let sleeps = self.manner == Manner::Sleep || Some(now) < self.sleepy_until;
-        if sleeps || !(nearest < NEAR && within(self.active_at, self.lease)) {
+        if sleeps
+            || !((nearest < NEAR || self.spin.is_some())
+                && within(self.active_at, self.spin.unwrap_or(self.lease)))
+        {
             self.spinner.take_if(|spinner| *spinner == task);
             self.hand_over();
             return false;

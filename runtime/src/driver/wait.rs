@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Access, Manner, State};
+use super::{Access, Hold, Manner, State};
 use crate::actor::TaskKey;
 
 /// A spinning poll gives way to other tasks after this long without progress.
@@ -48,17 +48,17 @@ pub(crate) enum Attempt<T> {
 }
 
 /// An operation's place among those who wait. It must be given up with [`release`](Self::release).
-#[derive(Debug)]
 pub(crate) struct Waiter {
     pub task: TaskKey,
     polled: bool,
     /// Whether it has moved a part of something long.
     streams: bool,
+    hold: Option<Hold>,
 }
 
 impl Waiter {
     pub fn new(task: TaskKey) -> Self {
-        Self { task, polled: false, streams: false }
+        Self { task, polled: false, streams: false, hold: None }
     }
 
     #[inline]
@@ -95,6 +95,7 @@ impl Waiter {
         let mut wait = Wait {
             task: self.task,
             streams: &mut self.streams,
+            hold: &mut self.hold,
             is_first,
             has_waker: !is_first,
             is_asleep: false,
@@ -123,6 +124,7 @@ impl Waiter {
 struct Wait<'w> {
     task: TaskKey,
     streams: &'w mut bool,
+    hold: &'w mut Option<Hold>,
     is_first: bool,
     has_waker: bool,
     is_asleep: bool,
@@ -158,6 +160,9 @@ impl Wait<'_> {
         *self.streams |= !stuck;
         // Even in the background: a neighbour's next block comes sooner than a thread is woken.
         let (is_awaited, is_near) = (MAY_SPIN.get(), state.node.peers.has_neighbors());
+        if let (Some(gate), None, true) = (&state.gate, &self.hold, is_awaited) {
+            *self.hold = Some(gate.hold());
+        }
         let spins = (is_awaited || (is_near && *self.streams)) && state.claim(self.task, now, is_active);
         let reads = if stuck {
             spins || is_near

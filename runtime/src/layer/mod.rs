@@ -106,6 +106,7 @@ pub struct Call<'a> {
 /// Passes a call through its communicator's layers, and gives the bytes that hold its result.
 pub(crate) async fn run(engine: Engine, arguments: rankwise_collectives::Call<'_>) -> Result<Range<usize>> {
     let mut call = Call { below: engine.context.layers.len(), engine, arguments, result: None };
+    call.engine.trace_start();
     let watcher = call.engine.watcher();
     let outcome = {
         let mut layers = std::pin::pin!(call.proceed());

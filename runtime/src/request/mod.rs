@@ -6,9 +6,11 @@ mod started;
 
 use std::{
     fmt,
+    ops::Range,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, Waker, ready},
+    time::Instant,
 };
 
 pub use scope::{Scope, scope};
@@ -134,6 +136,20 @@ impl<T> Request<'_, T> {
     /// more ranks than cores, it first helps the operation on and offers its core to the others.
     pub fn test(&self) -> bool {
         self.0.test()
+    }
+
+    /// When it was started and when it ended, once it has. Await `&mut request` to keep the request for this.
+    ///
+    /// ```
+    /// # rankwise::doctest(2, async |mut world| {
+    /// let mut request = world.barrier().start();
+    /// (&mut request).await?;
+    /// let times = request.times().unwrap();
+    /// println!("in flight for {:?}", times.end - times.start);
+    /// # Ok(()) });
+    /// ```
+    pub fn times(&self) -> Option<Range<Instant>> {
+        self.0.times()
     }
 
     /// Blocks this thread until the operation ends.

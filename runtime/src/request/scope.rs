@@ -42,9 +42,12 @@ use crate::{Error, Result};
 pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> Result<T> {
     let scope = Scope { ledger: Arc::default(), lifetimes: PhantomData };
     let outcome = catch_unwind(AssertUnwindSafe(|| body(&scope)));
-    if outcome.is_err() {
-        let receives = std::mem::take(&mut scope.ledger.entries.lock().receives);
-        receives.iter().filter_map(Weak::upgrade).for_each(|work| work.cancel_receive());
+    let watched = std::mem::take(&mut scope.ledger.entries.lock().watched);
+    for work in watched.iter().filter_map(Weak::upgrade) {
+        if outcome.is_err() {
+            work.cancel_receive();
+        }
+        work.note_wait();
     }
     let mut entries = scope.ledger.entries.lock();
     scope.ledger.idle.wait_while(&mut entries, |entries| entries.running > 0);
@@ -71,8 +74,8 @@ impl<'scope> Scope<'scope, '_> {
             unsafe { std::mem::transmute::<Arc<dyn Background + 'scope>, Arc<dyn Background>>(borrowed) };
         let mut entries = self.ledger.entries.lock();
         entries.running += 1;
-        if W::IS_RECEIVE {
-            entries.receives.push(Arc::downgrade(&erased));
+        if W::IS_RECEIVE || started.minds_waits() {
+            entries.watched.push(Arc::downgrade(&erased));
         }
         drop(entries);
         started.begin(erased);
@@ -91,7 +94,8 @@ pub(super) struct Ledger {
 struct Entries {
     running: usize,
     error: Option<Error>,
-    receives: Vec<Weak<dyn Background>>,
+    /// Those that must hear of the scope's end.
+    watched: Vec<Weak<dyn Background>>,
 }
 
 impl Ledger {

@@ -1,24 +1,28 @@
 //! Work that advances on a library thread, or on the thread that waits for it.
 
 use std::{
+    ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Weak},
     task::{Context, Poll, Wake, Waker},
+    time::Instant,
 };
 
 use parking_lot::Mutex;
 
 use super::{Host, Work, scope::Ledger};
 use crate::{
-    Cause, Error, Result,
-    driver::{Rank, is_giving_way, without_spinning},
+    Cause, Error, Progress, Result,
+    driver::{self, Hold, Rank, is_giving_way, without_spinning},
     error::panic_message,
+    trace::{self, Mark},
 };
 
 /// A request's view of its work.
 pub(super) trait Outcome<T>: Send + Sync {
     fn poll(&self, cx: &mut Context<'_>) -> Poll<Result<T>>;
     fn has_ended(&self) -> bool;
+    fn times(&self) -> Option<Range<Instant>>;
     fn test(&self) -> bool;
     /// Nobody will take the outcome. With `cancel`, that ends even a receive in a scope.
     fn abandon(&self, cancel: bool);
@@ -28,6 +32,8 @@ pub(super) trait Outcome<T>: Send + Sync {
 pub(super) trait Background: Send + Sync {
     fn run(&self);
     fn cancel_receive(&self);
+    /// Notes that the program waits for it from now on.
+    fn note_wait(&self);
 }
 
 enum Stage<W> {
@@ -43,6 +49,8 @@ pub(super) struct Started<W> {
     rank: Arc<Rank>,
     name: &'static str,
     ledger: Option<Arc<Ledger>>,
+    began: Instant,
+    mark: Option<Mark>,
 }
 
 /// The work's waker. It outlives the work, and any scope.
@@ -60,7 +68,9 @@ struct Flags {
     /// While a request polls the work itself: whether the work has asked to be polled again.
     in_foreground: Option<bool>,
     request: Option<Waker>,
-    ended: bool,
+    ended: Option<Instant>,
+    is_awaited: bool,
+    hold: Option<Hold>,
     abandoned: bool,
 }
 
@@ -74,7 +84,7 @@ impl Wake for Alarm {
             && let Some(rank) = self.rank.upgrade()
         {
             drop(flags);
-            rank.threads.spawn_work(self.runs_user_code, move || {
+            rank.spawn_work(self.runs_user_code, move || {
                 let mut flags = self.flags.lock();
                 flags.scheduled = false;
                 let work = flags.work.clone();
@@ -104,7 +114,16 @@ impl<W: Work> Started<W> {
                 flags: Mutex::default(),
             },
         );
-        Arc::new(Self { stage: Mutex::new(Stage::Running(work)), alarm: Arc::new(alarm), rank, name, ledger })
+        let (began, mark) = (driver::now(), rank.tracer.as_ref().and_then(|tracer| tracer.new_request()));
+        Arc::new(Self {
+            began,
+            mark,
+            stage: Mutex::new(Stage::Running(work)),
+            alarm: Arc::new(alarm),
+            rank,
+            name,
+            ledger,
+        })
     }
 
     /// Polls once here and now, so that messages match in the order of their calls, unless that
@@ -120,12 +139,19 @@ impl<W: Work> Started<W> {
         if !self.has_ended() {
             self.rank.lock().hand_over();
         }
+        self.mark.zip(self.rank.tracer.as_ref()).inspect(|(mark, tracer)| tracer.note_handed(*mark));
+    }
+
+    /// Whether anything depends on knowing when the program waits for it.
+    pub fn minds_waits(&self) -> bool {
+        self.mark.is_some() || self.rank.progress == Progress::Waiter
     }
 
     fn advance(&self, stage: &mut Stage<W>) {
         let Stage::Running(work) = stage else { return };
         let waker = Waker::from(self.alarm.clone());
-        let outcome = catch_unwind(AssertUnwindSafe(|| work.advance(&mut Context::from_waker(&waker))));
+        let advance = AssertUnwindSafe(|| work.advance(&mut Context::from_waker(&waker)));
+        let outcome = trace::as_request(self.mark, || catch_unwind(advance));
         *stage = match outcome {
             Ok(Poll::Pending) => return,
             Ok(Poll::Ready(())) => match std::mem::replace(stage, Stage::Gone) {
@@ -140,7 +166,7 @@ impl<W: Work> Started<W> {
     /// Tells everyone that the work has ended. Nothing touches its buffers in the background after this.
     fn end(&self, stage: &mut Stage<W>) {
         let mut flags = self.alarm.flags.lock();
-        flags.ended = true;
+        (flags.ended, flags.hold) = (Some(driver::now()), None);
         let (_work, request, abandoned) = (flags.work.take(), flags.request.take(), flags.abandoned);
         drop(flags);
         if abandoned {
@@ -187,6 +213,14 @@ impl<W: Work> Background for Started<W> {
         without_spinning(|| self.advance(&mut self.stage.lock()));
     }
 
+    fn note_wait(&self) {
+        let mut flags = self.alarm.flags.lock();
+        if flags.ended.is_none() && !std::mem::replace(&mut flags.is_awaited, true) {
+            flags.hold = self.rank.hold_gate();
+            self.mark.zip(self.rank.tracer.as_ref()).inspect(|(mark, tracer)| tracer.note_wait(*mark));
+        }
+    }
+
     fn cancel_receive(&self) {
         if W::IS_RECEIVE {
             let mut stage = self.stage.lock();
@@ -199,10 +233,16 @@ impl<W: Work> Background for Started<W> {
 
 impl<W: Work> Outcome<W::Output> for Started<W> {
     fn poll(&self, cx: &mut Context<'_>) -> Poll<Result<W::Output>> {
+        if self.minds_waits() {
+            self.note_wait();
+        }
         let (_earlier, ended) = {
             let mut flags = self.alarm.flags.lock();
-            (flags.request.replace(cx.waker().clone()), flags.ended)
+            (flags.request.replace(cx.waker().clone()), flags.ended.is_some())
         };
+        if !ended && self.rank.progress == Progress::Background {
+            return Poll::Pending;
+        }
         // Otherwise a worker is at it, and wakes this request at the end.
         let stage = if ended { Some(self.stage.lock()) } else { self.stage.try_lock() };
         let Some(mut stage) = stage else { return Poll::Pending };
@@ -227,11 +267,16 @@ impl<W: Work> Outcome<W::Output> for Started<W> {
     }
 
     fn has_ended(&self) -> bool {
-        self.alarm.flags.lock().ended
+        self.alarm.flags.lock().ended.is_some()
+    }
+
+    fn times(&self) -> Option<Range<Instant>> {
+        self.alarm.flags.lock().ended.map(|ended| self.began..ended)
     }
 
     fn test(&self) -> bool {
-        if self.rank.crowding > 0.0 && !self.has_ended() {
+        let _hold = self.rank.hold_gate();
+        if self.rank.crowding > 0.0 && self.rank.progress != Progress::Background && !self.has_ended() {
             // The library's threads would get no more of a core than each thread that tests.
             if let Some(mut stage) = self.stage.try_lock().filter(|_| !self.alarm.runs_user_code) {
                 self.rank.lock().step_now();
@@ -248,7 +293,7 @@ impl<W: Work> Outcome<W::Output> for Started<W> {
         }
         let mut flags = self.alarm.flags.lock();
         flags.abandoned = true;
-        if flags.ended {
+        if flags.ended.is_some() {
             drop(flags);
             self.discard(&mut self.stage.lock());
         }

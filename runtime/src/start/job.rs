@@ -6,7 +6,7 @@ use std::{
 };
 
 use rankwise_net::{
-    Coordinator, Identity, Joined, Member, Memory, Node, Party, Past, Peers, Place, Roster, Ticket,
+    Coordinator, Emulator, Identity, Joined, Member, Memory, Node, Party, Past, Peers, Place, Roster, Ticket,
     io::{Reach, Socket},
     variables,
 };
@@ -17,12 +17,12 @@ use super::{
     launched,
 };
 use crate::{
-    Comm, Error, Result, Settings, Transport,
+    Comm, Error, Result, Settings,
     driver::{Rank, Threads},
     settings::variable,
 };
 
-const NO_PAST: Past = Past { elders: 0, ticket: None };
+pub(super) const NO_PAST: Past = Past { elders: 0, ticket: None };
 
 /// One of this process's ranks, which it keeps in its job.
 pub(super) struct Seat(Arc<Tenure>);
@@ -83,10 +83,8 @@ impl Formed {
         let sockets =
             (0..ranks).map(|_| Socket::bind(Reach::Host, settings.ports)).collect::<Result<Vec<_>, _>>()?;
         let (identity, memory) = (Identity::generate()?, offer(settings, || Memory::for_threads(ranks)));
-        let member = |(rank, socket)| {
-            Ok(placed(settings, Member::new(&identity, socket)?.sharing(memory.as_ref()), rank))
-        };
-        let roster = Arc::new(Roster::new(sockets.iter().enumerate().map(member).collect::<Result<_>>()?)?);
+        let member = |socket| Ok(Member::new(&identity, socket)?.sharing(memory.as_ref()));
+        let roster = Arc::new(Roster::new(sockets.iter().map(member).collect::<Result<_>>()?)?);
         let joined = |(rank, socket)| Joined::new(rank, roster.clone(), socket, NO_PAST);
         Ok(Self {
             ranks: sockets.into_iter().enumerate().map(joined).collect(),
@@ -97,8 +95,7 @@ impl Formed {
     }
 
     pub async fn by_ticket(settings: &Settings, ticket: Ticket, place: Place) -> Result<Self> {
-        let rank = if let Place::Fixed { rank, .. } = place { Some(rank) } else { None };
-        Ok(Applicant::new(settings, ticket.reach(), rank)?.join(ticket, place, None).await?)
+        Ok(Applicant::new(settings, ticket.reach())?.join(ticket, place, None).await?)
     }
 
     /// Joins the job of a coordinator in this process, which the rank then keeps.
@@ -119,24 +116,42 @@ impl Formed {
         let mut coordinator = self.coordinator.take();
         let tenure =
             || Arc::new(Tenure { is_launched, coordinator: coordinator.take(), ..Tenure::new(settings) });
-        Ok(self.sessions(tenure)?.into_iter().map(Seat::new).collect())
+        Ok(self.sessions(settings, tenure)?.into_iter().map(Seat::new).collect())
     }
 
     /// Starts the one rank of a process that has applied.
     pub fn session(self, tenure: Arc<Tenure>) -> Result<Arc<Session>> {
-        Ok(self.sessions(|| tenure.clone())?.remove(0))
+        Ok(self.sessions(&tenure.settings, || tenure.clone())?.remove(0))
     }
 
-    fn sessions(self, mut tenure: impl FnMut() -> Arc<Tenure>) -> Result<Vec<Arc<Session>>> {
+    fn sessions(
+        self,
+        settings: &Settings,
+        mut tenure: impl FnMut() -> Arc<Tenure>,
+    ) -> Result<Vec<Arc<Session>>> {
         let Self { identity, memory, ranks, .. } = self;
-        let (roster, first) = (ranks[0].roster.clone(), ranks[0].rank);
+        let (mut roster, first) = (ranks[0].roster.clone(), ranks[0].rank);
+        let size = roster.members.len();
+        for (rank, host) in
+            (0..size).map(|rank| (rank, settings.pretended_host(rank, size))).filter(|&(_, host)| host > 0)
+        {
+            Arc::make_mut(&mut roster).members[rank].host ^= host as u64;
+        }
         let Member { processors, machine, .. } = &roster.members[first];
-        let threads = Arc::new(Threads::new(ranks.len(), processors.usable).map_err(Error::start)?);
-        let neighbours = roster.members.iter().filter(|member| member.machine == *machine);
-        let load = (processors.load(neighbours.map(|member| &member.processors)), processors.is_rationed());
-        let session = |Joined { rank: me, roster, socket, relay, past }| {
+        let neighbours =
+            || roster.members.iter().enumerate().filter(|(_, member)| member.machine == *machine);
+        let load =
+            (processors.load(neighbours().map(|(_, member)| &member.processors)), processors.is_rationed());
+        let cores = settings
+            .actor_cores
+            .iter()
+            .cycle()
+            .skip(neighbours().take_while(|&(rank, _)| rank < first).count());
+        let threads =
+            Threads::new(ranks.len(), processors.usable, cores.take(ranks.len()).copied().collect());
+        let threads = Arc::new(threads.map_err(Error::start)?);
+        let session = |Joined { rank: me, socket, relay, past, .. }| {
             let (tenure, reach) = (tenure(), socket.reach());
-            let settings = &tenure.settings;
             let mut peers = Peers::new(
                 me,
                 roster.clone(),
@@ -146,14 +161,18 @@ impl Formed {
                 Instant::now(),
             )?;
             relay.into_iter().for_each(|relay| peers.use_relay(relay));
-            let node = Node::new(peers, me, socket, settings.link);
-            let rank = Rank::new((me, roster.members.len()), settings, node, threads.clone(), load);
+            let emulator =
+                settings.link.map(|link| Emulator::new(link, (me, size), &peers, load.0)).transpose();
+            let (node, tracer) =
+                (Node::new(peers, socket, emulator.map_err(Error::start)?), tenure.tracer(me, &roster));
+            let rank = Rank::new((me, size), settings, node, threads.clone(), load, tracer);
+            rank.lock().actor.alignment.may_share_clock = roster.members[0].machine == *machine;
             rank.start_home();
             #[cfg(target_os = "linux")]
             if me == first {
                 crate::driver::status::answer_status(&rank, roster.id());
             }
-            Ok(Arc::new(Session { rank, roster, reach, past, tenure }))
+            Ok(Arc::new(Session { rank, roster: roster.clone(), reach, past, tenure }))
         };
         ranks.into_iter().map(session).collect()
     }
@@ -168,11 +187,10 @@ pub(super) struct Applicant {
 }
 
 impl Applicant {
-    pub fn new(settings: &Settings, reach: Reach, rank: Option<usize>) -> Result<Self> {
+    pub fn new(settings: &Settings, reach: Reach) -> Result<Self> {
         let (identity, socket) = (Identity::generate()?, Socket::bind(reach, settings.ports)?);
         let memory = offer(settings, Memory::for_process);
-        let member =
-            placed(settings, Member::new(&identity, &socket)?.sharing(memory.as_ref()), rank.unwrap_or(0));
+        let member = Member::new(&identity, &socket)?.sharing(memory.as_ref());
         Ok(Self { identity, memory, member, socket })
     }
 
@@ -207,12 +225,4 @@ impl Applicant {
 
 fn offer(settings: &Settings, make: impl FnOnce() -> std::io::Result<Memory>) -> Option<Memory> {
     settings.shares_memory().then(make)?.inspect_err(|error| tracing::info!(%error, "no shared memory")).ok()
-}
-
-/// The member, on the host that the settings pretend.
-fn placed(settings: &Settings, mut member: Member, rank: usize) -> Member {
-    if let Transport::Hosts(ranks) = settings.transport {
-        member.host ^= (rank / ranks) as u64;
-    }
-    member
 }

@@ -29,7 +29,7 @@ pub(super) async fn form(settings: &Settings, engine: &Engine) -> Result<Formed>
     let reach = if engine.has_one_host(size) { Reach::Host } else { Reach::Network };
     #[cfg(unix)]
     if let (true, Some(descriptor)) = (*engine == super::engine::PMI, variable("PMI_FD", str::parse)?) {
-        let applicant = Applicant::new(settings, reach, Some(rank))?;
+        let applicant = Applicant::new(settings, reach)?;
         return in_background(move || applicant.exchange_over_pmi(descriptor, rank, size)).await?;
     }
     if size == 1 {
@@ -59,7 +59,7 @@ pub(super) async fn form(settings: &Settings, engine: &Engine) -> Result<Formed>
     let (ticket, began) =
         (Ticket::new(resolve(host, port, settings.start_timeout).await?, secret, reach), Instant::now());
     loop {
-        let applicant = Applicant::new(settings, reach, Some(rank))?;
+        let applicant = Applicant::new(settings, reach)?;
         match applicant.join(ticket.clone(), place, Some(settings.start_timeout)).await {
             Err(rankwise_net::Error::Late) if began.elapsed() < HANDOVER => {
                 in_background(|| std::thread::sleep(RETRY)).await?

@@ -84,18 +84,17 @@ impl Comm {
             let reach = if agreement.flags & NOBODY_FROM_AFAR == 0 { Reach::Network } else { session.reach };
             next = grow(next, &session, reach, newcomers).await?;
         }
-        let (me, reachable, members) = (session.rank.me, next.size(), session.tenure.names);
+        let me = session.rank.me;
         // Its drop would block the caller's thread for the same.
         if let Some(former) = Arc::into_inner(session) {
             former.depart(None, false).await.ok();
             let unreported = former.rank.lock().unreported.take();
             next.session("regroup")?.rank.lock().unreported = unreported;
         }
-        if 2 * reachable > members {
-            Ok(next)
-        } else {
-            Err(Error::new(me, "regroup", Cause::Minority { reachable, members }))
-        }
+        next.session("regroup")?
+            .check_names(&next.group())
+            .map_err(|cause| Error::new(me, "regroup", cause))?;
+        Ok(next)
     }
 
     fn session(&self, operation: &'static str) -> Result<&Arc<Session>> {
@@ -155,7 +154,7 @@ async fn form(
     tentative: &mut Tentative,
 ) -> Result<Comm> {
     let (me, tenure) = (elders.rank(), &former.tenure);
-    let applicant = Applicant::new(&tenure.settings, reach, Some(me))?;
+    let applicant = Applicant::new(&tenure.settings, reach)?;
     let member = applicant.member.clone().succeeding(&former.roster.members[former.rank.me]);
     let roster = match elders.gather(0, Serde((member, newcomers))).await? {
         Some(all) => {
@@ -171,6 +170,7 @@ async fn form(
     }
     let session =
         tentative.0.insert(applicant.enter(me, roster.clone(), past.clone()).session(tenure.clone())?);
+    session.rank.lock().actor.alignment.offset = former.rank.lock().actor.alignment.offset;
     let opened = async {
         match tenure.door.get() {
             Some(door) if !door.admit(roster, past).await => {

@@ -5,18 +5,20 @@
 
 use std::{
     net::{SocketAddr, ToSocketAddrs},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
 use rankwise_net::{
-    Admission, Coordinator, Hosting, Party, Place, Secret, Ticket,
+    Admission, Coordinator, Hosting, Member, Party, Place, Roster, Secret, Ticket,
     io::{Reach, on_own_thread},
 };
 
+use rustc_hash::FxHashSet;
+
 use super::{
     Tenure,
-    job::{Applicant, Formed},
+    job::{Applicant, Formed, NO_PAST},
     launched::{in_background, split_address},
 };
 use crate::{Comm, Error, Result, Settings};
@@ -34,7 +36,7 @@ const NOT_IN_JOB: &str = "it is not in the job either";
 /// ```no_run
 /// # #[tokio::main] async fn main() -> rankwise::Result<()> {
 /// let secret = rankwise::Secret::read_file("secret".as_ref())?;
-/// let service = rankwise::service(&secret, &["ada:7000", "bo:7000", "cy:7000"], 1).await?;
+/// let mut service = rankwise::service(&secret, &["ada:7000", "bo:7000", "cy:7000"], 1).await?;
 /// let mut world = service.join().await?;
 /// loop {
 ///     let requests = world.allreduce(1, rankwise::op::Sum).await;
@@ -61,6 +63,17 @@ pub struct Service {
     names: Vec<(String, u16)>,
     me: usize,
     door: Arc<Coordinator>,
+    /// It lasts as long as any communicator of this replica's job.
+    tenure: Weak<Tenure>,
+}
+
+/// Closes a door, unless it is taken out.
+struct Closer(Option<Arc<Coordinator>>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|door| door.abandon(NOT_IN_JOB));
+    }
 }
 
 impl Settings {
@@ -102,7 +115,7 @@ impl Settings {
         })
         .await?;
         door.abandon(NOT_IN_JOB);
-        Ok(Service { settings: self.clone(), secret, names, me, door: door.into() })
+        Ok(Service { settings: self.clone(), secret, names, me, door: door.into(), tenure: Weak::new() })
     }
 }
 
@@ -124,15 +137,21 @@ impl Service {
     /// # Errors
     ///
     /// [`Cause::Start`](crate::Cause::Start), with each other replica's answer, after the
-    /// [start timeout](Settings::start_timeout).
-    pub async fn join(&self) -> Result<Comm> {
+    /// [start timeout](Settings::start_timeout), and at once if a communicator of the job before is left.
+    pub async fn join(&mut self) -> Result<Comm> {
+        if self.tenure.strong_count() > 0 {
+            return Err(Error::start(
+                "this replica is still in its job; drop all of that job's communicators first",
+            ));
+        }
+        let mut closer = Closer(Some(self.door.clone()));
         let (time, mut answers) = (self.settings.start_timeout, vec![String::new(); self.names.len()]);
         let (_waiting, dropped) = tokio::sync::oneshot::channel::<()>();
         // The caller may have no runtime, or one without timers.
         let timer = on_own_thread("rankwise-join", async move || tokio::time::timeout(time, dropped).await);
         tokio::select! {
-            world = self.try_all(&mut answers) => return world,
-            _ = timer.map_err(Error::start)? => self.door.abandon(NOT_IN_JOB),
+            world = self.try_all(&mut answers) => return world.inspect(|_| closer.0 = None),
+            _ = timer.map_err(Error::start)? => {}
         }
         Err(Error::start(format!(
             "no job of most of the service's names came about within {time:?}{}",
@@ -140,14 +159,16 @@ impl Service {
         )))
     }
 
-    async fn try_all(&self, answers: &mut [String]) -> Result<Comm> {
+    async fn try_all(&mut self, answers: &mut [String]) -> Result<Comm> {
         let mut patience = KNOCK[0];
         loop {
             self.door.abandon(NOT_IN_JOB);
-            for (other, (host, port)) in self.names.iter().enumerate().filter(|&(other, _)| other != self.me)
-            {
+            for (other, (host, port)) in self.names.clone().into_iter().enumerate() {
+                if other == self.me {
+                    continue;
+                }
                 answers[other] = format!("\n  {host}:{port}: it has not called `regroup`");
-                match self.knock(host.clone(), *port, patience).await {
+                match self.knock(host.clone(), port, patience).await {
                     Ok(world) => return Ok(world),
                     Err(error) => answers[other] = format!("\n  {host}:{port}: {}", error.cause()),
                 }
@@ -160,34 +181,59 @@ impl Service {
         }
     }
 
-    async fn knock(&self, host: String, port: u16, patience: Duration) -> Result<Comm> {
+    async fn knock(&mut self, host: String, port: u16, patience: Duration) -> Result<Comm> {
         // A replica that restarts may have a new address.
         let addresses: Vec<SocketAddr> =
             in_background(move || (host, port).to_socket_addrs()).await?.map_err(Error::start)?.collect();
         let reach = self.door.ticket().reach();
         let (ticket, place) =
             (Ticket::new(addresses, self.secret.clone(), reach), Place::Open(Party::new(1)?));
-        let formed = Applicant::new(&self.settings, reach, None)?.join(ticket, place, Some(patience)).await?;
-        let world = self.open(formed).await?;
+        let formed =
+            self.applicant()?.join(ticket, place, Some(patience)).await.map_err(|error| match error {
+                rankwise_net::Error::Unreachable { .. } => Error::start("no answer"),
+                rankwise_net::Error::Refused(reason) if reason.contains("secret") => {
+                    Error::start("refused: it has another secret, or other names")
+                }
+                error => error.into(),
+            });
+        let world = self.open(formed?).await?;
+        world
+            .session
+            .as_ref()
+            .map_or(Ok(()), |session| session.check_names(&world.group()))
+            .map_err(Error::start)?;
         self.door.reopen();
         Ok(world)
     }
 
-    async fn found(&self, time: Duration) -> Result<Option<Comm>> {
+    async fn found(&mut self, time: Duration) -> Result<Option<Comm>> {
         let began = Instant::now();
         self.door.reopen();
-        while 2 * (self.door.newcomers().await.len() + 1) <= self.names.len() {
+        let names = |members: Vec<Member>| {
+            FxHashSet::from_iter(members.into_iter().map(|member| member.name).chain([Some(self.me)])).len()
+        };
+        while 2 * names(self.door.newcomers().await) <= self.names.len() {
             if began.elapsed() > time {
                 return Ok(None);
             }
             in_background(|| std::thread::sleep(LOOK_EVERY)).await?;
         }
-        Ok(self.open(Formed::alone(&self.settings, 1)?).await?.regroup().await.ok())
+        let applicant = self.applicant()?;
+        let roster = Roster::new(vec![applicant.member.clone()])?;
+        Ok(self.open(applicant.enter(0, roster.into(), NO_PAST)).await?.regroup().await.ok())
     }
 
-    async fn open(&self, formed: Formed) -> Result<Comm> {
+    fn applicant(&self) -> Result<Applicant> {
+        let mut applicant = Applicant::new(&self.settings, self.door.ticket().reach())?;
+        applicant.member.name = Some(self.me);
+        Ok(applicant)
+    }
+
+    async fn open(&mut self, formed: Formed) -> Result<Comm> {
         let tenure =
             Tenure { door: self.door.clone().into(), names: self.names.len(), ..Tenure::new(&self.settings) };
-        formed.session(tenure.into())?.open_world().await
+        let tenure = Arc::new(tenure);
+        self.tenure = Arc::downgrade(&tenure);
+        formed.session(tenure)?.open_world().await
     }
 }

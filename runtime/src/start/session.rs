@@ -1,16 +1,21 @@
 //! A rank's time in its job: connecting at the start, and leaving at the end.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use rankwise_collectives::Forced;
 use rankwise_net::{Coordinator, Past, Roster, io::Reach};
+use rustc_hash::FxHashSet;
 use tokio::sync::OnceCell;
 
 use crate::{
-    Cause, Comm, Error, Result, Settings,
+    Cause, Comm, Error, Group, Result, Settings,
     driver::{self, Rank, State},
     request::block_on,
+    trace::{Recorder, Tracer},
 };
 
 /// Jobs up to this size connect all pairs at the start. Larger ones connect on first use.
@@ -40,12 +45,19 @@ pub(crate) struct Tenure {
     pub names: usize,
     /// The latest session, while a seat holds it.
     pub seated: Mutex<Option<Arc<Session>>>,
+    pub recorder: OnceLock<Option<Arc<Recorder>>>,
 }
 
 impl Tenure {
     pub fn new(settings: &Settings) -> Self {
-        let (is_launched, coordinator, door, names, seated) = Default::default();
-        Self { settings: settings.clone(), is_launched, coordinator, door, names, seated }
+        let (is_launched, coordinator, door, names, seated, recorder) = Default::default();
+        Self { settings: settings.clone(), is_launched, coordinator, door, names, seated, recorder }
+    }
+
+    /// What records rank `me` of this roster, if it is traced.
+    pub fn tracer(&self, me: usize, roster: &Roster) -> Option<Tracer> {
+        let open = || Recorder::open(self.settings.trace_folder.as_deref()?, me);
+        Some(Tracer::new(self.recorder.get_or_init(open).clone()?, roster.id()))
     }
 }
 
@@ -83,7 +95,13 @@ impl Session {
         let world = Comm::world(self.clone(), ranks, forced);
         let mut start = world.internal_channel("start")?;
         start.context_mut().forced = Forced::default();
+        start.context_mut().is_traced = false;
+        if self.rank.tracer.is_some() {
+            // No queue delays the answers yet, and the survey brings the ranks into step again.
+            world.clock().await?;
+        }
         super::survey::survey(&mut start, &self.rank, roster, &peers).await?;
+        self.rank.tracer.iter().for_each(Tracer::watch_spans);
         Ok(world)
     }
 
@@ -107,6 +125,13 @@ impl Session {
         if saw_failure && self.tenure.is_launched {
             std::thread::sleep(DEFERENCE);
         }
+    }
+
+    /// Fails if the job is a service's, and these ranks have no more than half of its names.
+    pub fn check_names(&self, group: &Group) -> Result<(), Cause> {
+        let names: FxHashSet<_> = group.members().filter_map(|peer| self.roster.members[peer].name).collect();
+        let (reachable, members) = (names.len(), self.tenure.names);
+        (members == 0 || 2 * reachable > members).then_some(()).ok_or(Cause::Minority { reachable, members })
     }
 
     /// Ends every link without a goodbye, for a job that has not come about.

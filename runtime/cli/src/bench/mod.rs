@@ -1,5 +1,6 @@
 //! `rankwise bench`: times one operation, by the method of `integration/lab/yardstick.c`.
 
+mod start;
 mod timing;
 mod workload;
 
@@ -7,13 +8,14 @@ use std::{num::NonZero, process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
 use rankwise::Comm;
+pub use start::Starter;
 use timing::{Statistic, Timer};
 use workload::{Operation, Workload};
 
 /// Times one operation, and checks its results. Start it like any rank program.
 ///
 /// Each repeat starts on all ranks at one agreed instant and ends when the last rank has its result;
-/// the median is printed. So all ranks must share one machine's clock, unless -c is given.
+/// the median is printed. Across hosts the clocks are aligned first.
 #[derive(Clone, clap::Args)]
 #[command(after_help = "Example:\n  rankwise run -n 4 rankwise bench allreduce 16,1048576 9")]
 pub struct Arguments {

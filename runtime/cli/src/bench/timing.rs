@@ -1,11 +1,11 @@
 //! The two ways to time an operation.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rankwise::{Comm, op::Max};
 
-use super::workload::Workload;
+use super::{Starter, workload::Workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Statistic {
@@ -23,7 +23,6 @@ pub struct Timer {
     back_to_back: bool,
     statistic: Statistic,
     pub repeats: usize,
-    /// How far ahead the common start is set, in seconds.
     lead: f64,
 }
 
@@ -32,7 +31,7 @@ impl Timer {
         let lead = match statistic {
             Statistic::Idle => 10.0,
             Statistic::First => 1.0,
-            _ => 0.002,
+            _ => 0.0,
         };
         Self { back_to_back, statistic, repeats: 1, lead }
     }
@@ -47,20 +46,11 @@ impl Timer {
     }
 
     async fn each_from_common_start(&mut self, world: &mut Comm, workload: &mut Workload) -> Result<f64> {
-        let mut times = Vec::new();
+        let (mut times, mut starter) = (Vec::new(), Starter::new(world, self.lead).await?);
         while times.len() < self.repeats {
-            let start = world.allreduce(now()?, Max).await? + self.lead;
-            let wait = start - now()?;
-            ensure!(wait < self.lead + 1.0, "the ranks' clocks differ by {:.1} s; use -c", wait - self.lead);
-            std::thread::sleep(Duration::from_secs_f64(wait.max(0.0)));
+            starter.await_start(world).await?;
             workload.run(world).await?;
-            let took = now()? - start;
-            // Agreeing on the instant takes time itself: a repeat that some rank joined late is void.
-            if world.allreduce(-wait, Max).await? > 0.0 {
-                self.lead *= 2.0;
-            } else {
-                times.push(world.allreduce(took, Max).await?);
-            }
+            times.extend(starter.slowest(world, [starter.elapsed()]).await?.map(|[took]| took));
             workload.check_and_clear()?;
         }
         let first = times[0];
@@ -86,9 +76,4 @@ impl Timer {
         workload.check_and_clear()?;
         Ok(took / self.repeats as f64)
     }
-}
-
-/// Seconds on a clock that all processes of a machine share.
-fn now() -> Result<f64> {
-    Ok(SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64())
 }

@@ -4,10 +4,13 @@ use std::{env, ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap_lex::OsStrExt;
-use rankwise::{__private::parse_seconds, Ports, Ticket};
+use rankwise::{__private::parse_seconds, Link, Ports, Ticket};
 use rankwise_net::variables;
 
-use crate::launch::{Job, Lines, Order};
+use crate::{
+    launch::{Job, Lines, Order},
+    trace::Collector,
+};
 
 #[derive(clap::Args)]
 pub struct Program {
@@ -29,6 +32,13 @@ pub struct Program {
     /// Leaves the other ranks running when one fails. The job succeeds if any rank does
     #[arg(long)]
     keep_going: bool,
+    /// Sends all packets through an emulated link: any of 40ms,200mbit,1%,sites=2, or wan, lossy, sites, metro, home,
+    /// mobile or satellite
+    #[arg(long)]
+    link: Option<Link>,
+    /// Records the ranks' operations in this file, for `rankwise trace` and Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
@@ -39,6 +49,7 @@ impl Program {
     pub fn job(&self, ticket: &Ticket) -> Result<Job> {
         let settings = env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"RANKWISE_"));
         let ports = self.ports.map(|ports| (variables::PORTS.into(), ports.to_string().into()));
+        let link = self.link.map(|link| (variables::LINK.into(), link.to_string().into()));
         let given = self.variables.iter().map(variable).collect::<Result<Vec<_>>>()?;
         let here = env::current_dir().context("cannot find the working directory")?;
         let order = Order {
@@ -46,7 +57,7 @@ impl Program {
             arguments: self.command[1..].into(),
             directory: self.directory.as_ref().map_or(here.clone(), |directory| here.join(directory)).into(),
             needs_directory: self.directory.is_some(),
-            variables: settings.chain(ports).chain(given).collect(),
+            variables: settings.chain(ports).chain(link).chain(given).collect(),
             ticket: ticket.clone(),
             launcher_port: None,
             ranks: 0..0,
@@ -55,8 +66,11 @@ impl Program {
             digest: None,
             tells_survivors: None,
             lines: Lines::Whole,
+            is_traced: self.trace.is_some(),
         };
-        Ok(Job::new(order, self.timeout, self.keep_going, self.ports.unwrap_or_default()))
+        let mut job = Job::new(order, self.timeout, self.keep_going, self.ports.unwrap_or_default());
+        job.trace = self.trace.as_deref().map(Collector::new).transpose()?.map(Into::into);
+        Ok(job)
     }
 }
 

@@ -11,7 +11,9 @@ use tokio::{
 };
 
 use super::{
-    cargo, process,
+    cargo,
+    journals::Journals,
+    process,
     protocol::{self, Directive, GREETING, Order, Report, WINDOW},
     rank::{self, Outlet},
     signals::{self, Signal},
@@ -32,14 +34,22 @@ pub async fn serve() -> Result<ExitCode> {
     let ((reports, mut queued), (feed, fed)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let (ended, have_ended) = watch::channel(false);
     let outlet = Outlet { reports, credit: Semaphore::new(WINDOW), have_ended, lines: order.lines };
+    let journals =
+        order.is_traced.then(Journals::new).transpose().context("cannot make a folder for the trace")?;
+    let mut endings = Vec::new();
     outlet.report(Report::Started);
     let mut fed = Some(fed);
-    let started = order.ranks.clone().filter_map(|rank| rank::start(&order, rank, &outlet));
+    let started =
+        order.ranks.clone().filter_map(|rank| rank::start(&order, rank, journals.as_ref(), &outlet));
     let (ranks, pipes): (Vec<_>, Vec<_>) = started.unzip();
     let ids: Vec<_> = ranks.iter().filter_map(rank::Rank::id).collect();
     let watched = join_all(ranks.into_iter().map(|rank| rank.watch(&order, signals.subscribe(), &outlet)));
     let work = futures::future::join(
-        async { (watched.await, process::kill_strays(), ended.send_replace(true)) },
+        async {
+            endings = watched.await;
+            process::kill_strays();
+            ended.send_replace(true);
+        },
         join_all(pipes.into_iter().map(|pipes| pipes.serve(fed.take(), &outlet))),
     );
     let obey = async {
@@ -80,6 +90,9 @@ pub async fn serve() -> Result<ExitCode> {
         }
     };
     tokio::join!(run, forward);
+    for (journals, (rank, ended)) in journals.iter().cycle().zip(endings) {
+        journals.send(rank, ended.into_std(), &mut output).await.context("cannot pass the trace on")?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -83,6 +83,12 @@ impl<'a> Course<'a> {
             }
             News::Report(Report::InputTaken) => drop(self.input_taken.as_ref().map(|taken| taken.send(()))),
             News::Report(Report::Ended { rank, status, how }) => self.on_end(index, rank, status, &how),
+            News::Report(Report::Journal { ended }) => {
+                self.job.trace.iter().for_each(|trace| trace.borrow_mut().begin(index, ended))
+            }
+            News::Report(Report::JournalPiece(piece)) => {
+                self.job.trace.iter().for_each(|trace| trace.borrow_mut().append(index, &piece))
+            }
             News::Report(Report::WantsProgram) => {}
         }
     }

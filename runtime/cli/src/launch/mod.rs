@@ -5,6 +5,7 @@ mod cargo;
 mod course;
 pub mod hostfile;
 pub mod hosts;
+mod journals;
 mod lookup;
 mod process;
 mod protocol;
@@ -14,6 +15,7 @@ mod signals;
 mod terminal;
 
 use std::{
+    cell::RefCell,
     future::pending,
     io::{self, IsTerminal},
     ops::Range,
@@ -27,6 +29,7 @@ use course::Course;
 use futures::{StreamExt, future::join_all};
 pub use hosts::Host;
 pub use lookup::{Missing, find_program};
+use protocol::Report;
 pub use protocol::{Lines, Order};
 use rankwise::Ports;
 use rankwise_net::Coordinator;
@@ -37,6 +40,8 @@ use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep, sleep_until},
 };
+
+use crate::trace::Collector;
 
 /// The status of `timeout`.
 const TIMED_OUT: u8 = 124;
@@ -52,6 +57,7 @@ pub struct Job {
     pub shell: Shell,
     pub cargo: Option<Cargo>,
     pub labels: bool,
+    pub trace: Option<RefCell<Collector>>,
     /// Whether others bring ranks too.
     pub is_open: bool,
     timeout: Option<Duration>,
@@ -67,6 +73,7 @@ impl Job {
             shell: Shell::default(),
             cargo: None,
             labels: false,
+            trace: None,
             is_open: false,
             timeout,
             keeps_going,
@@ -86,7 +93,17 @@ impl Job {
     }
 
     /// Runs it, and gives the status of its first failure. The `coordinator` is there if this host has it.
-    pub async fn run(&self, coordinator: Option<&Coordinator>) -> Result<ExitCode> {
+    pub async fn run(self, coordinator: Option<&Coordinator>) -> Result<ExitCode> {
+        let status = self.follow(coordinator).await?;
+        match self.trace.map(|trace| trace.into_inner().finish()) {
+            Some(Err(error)) if status == ExitCode::SUCCESS => return Err(error),
+            Some(Err(error)) => eprintln!("rankwise: {error:#}"),
+            _ => {}
+        }
+        Ok(status)
+    }
+
+    async fn follow(&self, coordinator: Option<&Coordinator>) -> Result<ExitCode> {
         let (mut signals, (teller, mut news), (stop, stopping)) =
             (signals::listen()?, mpsc::unbounded_channel(), watch::channel(false));
         let (agents, directives): (Vec<_>, Vec<_>) =
@@ -111,7 +128,11 @@ impl Job {
                     course.fail(TIMED_OUT, format!("the job has run into its timeout of {:?}", self.timeout.unwrap_or_default()));
                 }
                 () = until(gives_up_at) => return Ok(course.give_up().await),
-                Some((index, news)) = news.recv() => course.on_news(index, news),
+                Some((index, news)) = news.recv() => {
+                    // A trace that is still coming is worth the wait.
+                    gives_up_at.take_if(|_| matches!(news, News::Report(Report::JournalPiece(_))));
+                    course.on_news(index, news);
+                }
                 Some(notice) = async { coordinator?.notice().await } => course.printer.say(&notice),
                 _ = &mut remotes => break,
             }

@@ -35,6 +35,7 @@ pub struct Order {
     /// Set if other ranks outlive one that fails here. They are told of it from one of these ports.
     pub tells_survivors: Option<Ports>,
     pub lines: Lines,
+    pub is_traced: bool,
     /// The program's hash, if the agent is to ask for a copy unless it has that very file.
     pub digest: Option<String>,
 }
@@ -81,6 +82,11 @@ pub enum Report {
     },
     /// Rank 0 has taken one piece of input.
     InputTaken,
+    /// After all ranks have ended: the next journal begins. Its process ended at this time of the host's wall clock.
+    Journal {
+        ended: u64,
+    },
+    JournalPiece(Vec<u8>),
     /// A rank has ended with this status, as a shell would give it, and this is how.
     Ended {
         rank: usize,

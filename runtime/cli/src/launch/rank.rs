@@ -15,6 +15,7 @@ use tokio::{
 };
 
 use super::{
+    journals::Journals,
     lookup,
     process::{self, Family},
     protocol::{Lines, Order, Report, Stream},
@@ -61,7 +62,12 @@ pub struct Pipes {
 }
 
 /// Starts a rank, or reports why it cannot.
-pub fn start(order: &Order, rank: usize, outlet: &Outlet) -> Option<(Rank, Pipes)> {
+pub fn start(
+    order: &Order,
+    rank: usize,
+    journals: Option<&Journals>,
+    outlet: &Outlet,
+) -> Option<(Rank, Pipes)> {
     let report = |error: &io::Error| {
         let status = if error.kind() == ErrorKind::NotFound { lookup::Missing::STATUS } else { 126 };
         outlet.report(Report::Ended {
@@ -70,13 +76,13 @@ pub fn start(order: &Order, rank: usize, outlet: &Outlet) -> Option<(Rank, Pipes
             how: format!("cannot start {}: {error}", order.program.display()),
         });
     };
-    let mut child = spawn(order, rank).inspect_err(report).ok()?;
+    let mut child = spawn(order, rank, journals).inspect_err(report).ok()?;
     let pipes =
         Pipes { rank, input: child.stdin.take(), output: child.stdout.take()?, error: child.stderr.take()? };
     Some((Rank { number: rank, child }, pipes))
 }
 
-fn spawn(order: &Order, rank: usize) -> io::Result<Child> {
+fn spawn(order: &Order, rank: usize, journals: Option<&Journals>) -> io::Result<Child> {
     let mut command = Command::new(&order.program);
     command
         .args(&order.arguments)
@@ -89,6 +95,13 @@ fn spawn(order: &Order, rank: usize) -> io::Result<Child> {
         }
         None => command.env(variables::RANK, rank.to_string()).env_remove(variables::PARTY),
     };
+    match journals {
+        Some(journals) => command.env(variables::TRACE_FOLDER, journals.make_folder(rank)?),
+        None => command.env_remove(variables::TRACE_FOLDER),
+    };
+    if order.lines == Lines::WithPrompts && rank == 0 {
+        command.env(variables::ON_TERMINAL, "1");
+    }
     let input = if rank == 0 { Stdio::piped() } else { Stdio::null() };
     process::found_family(&mut command).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
 }
@@ -99,7 +112,13 @@ impl Rank {
     }
 
     /// Passes signals on until the rank has ended, and reports that. Its process group ends with it.
-    pub async fn watch(mut self, order: &Order, mut signals: broadcast::Receiver<Signal>, outlet: &Outlet) {
+    /// Gives its number, and when it ended.
+    pub async fn watch(
+        mut self,
+        order: &Order,
+        mut signals: broadcast::Receiver<Signal>,
+        outlet: &Outlet,
+    ) -> (usize, Instant) {
         let (family, mut deadline) = (Family::of(&self.child), None);
         let outcome = loop {
             let signal = tokio::select! {
@@ -114,6 +133,7 @@ impl Rank {
             }
             deadline = deadline.or(signal.ends().then(|| Instant::now() + order.grace));
         };
+        let ended = Instant::now();
         let (status, how) = outcome.map_or_else(|error| (1, format!("was lost: {error}")), process::describe);
         outlet.report(Report::Ended { rank: self.number, status, how });
         // A wrapper script dies at once, and its program must still have the grace period. A filter
@@ -130,6 +150,7 @@ impl Rank {
             sleep(Duration::from_millis(5)).await;
         }
         family.signal(Signal::Kill);
+        (self.number, ended)
     }
 }
 

@@ -63,7 +63,7 @@ impl Comm {
         held: Result<H, Cause>,
         delivery: R,
     ) -> Operation<impl Work<Output = R::Output> + use<F, H, R>> {
-        let mut engine = Engine::open(self.context.clone());
+        let mut engine = Engine::open(self.context.clone(), kind.name());
         let (held, stage) = match held {
             Ok(held) if self.context.layers.is_empty() => (Some(held), Stage::Plain),
             Ok(held) => (None, Stage::Layered(Box::pin(layered(engine.hand_over(), kind, root, held)))),

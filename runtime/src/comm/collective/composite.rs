@@ -59,7 +59,8 @@ impl Comm {
         name: &'static str,
         checked: Result<(), Fault>,
     ) -> Result<CommId> {
-        let mut engine = Engine::open(self.context.clone());
+        let mut engine = Engine::open(self.context.clone(), name);
+        engine.trace_start();
         let outcome = checked
             .map_err(Cause::from)
             .and_then(|()| engine.declare(Contract::named(Kind::Construct, name)));
@@ -92,11 +93,17 @@ impl Comm {
         groups: Groups,
         body: impl FnOnce(Self) -> F,
     ) -> Operation<Composite<T, F>> {
-        let engine = Engine::open(self.context.clone());
+        let engine = Engine::open(self.context.clone(), name);
         // If the contract does not hold, the first poll finds that out.
         engine.declare(contract).ok();
         let private = engine.private(engine.id(), groups).expect("the call is new");
-        Operation(Composite { engine, name, body: Some(Box::pin(body(private))), outcome: None })
+        Operation(Composite {
+            engine,
+            name,
+            body: Some(Box::pin(body(private))),
+            outcome: None,
+            is_polled: false,
+        })
     }
 }
 
@@ -105,6 +112,7 @@ struct Composite<T, F> {
     name: &'static str,
     body: Option<Pin<Box<F>>>,
     outcome: Option<Result<T>>,
+    is_polled: bool,
 }
 
 impl<T, F> Unpin for Composite<T, F> {}
@@ -122,6 +130,9 @@ impl<T: Send, F: Future<Output = Result<T>> + Send> Work for Composite<T, F> {
 
     fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
         let Some(body) = &mut self.body else { return Poll::Ready(()) };
+        if !std::mem::replace(&mut self.is_polled, true) {
+            self.engine.trace_start();
+        }
         let watcher = self.engine.watcher();
         let failure =
             |cx: &mut _| watcher.poll_failure(cx).map(|cause| self.engine.context.error(self.name, cause));

@@ -17,6 +17,7 @@ use crate::{
         context::{Groups, hash_id},
     },
     driver::{self, Attempt, State, Waiter},
+    trace::{Mark, Subject},
 };
 
 /// A rank keeps this many workspaces for later calls.
@@ -55,17 +56,23 @@ struct Open {
     has_map: bool,
     has_begun: bool,
     shares_link: bool,
+    mark: Option<Mark>,
 }
 
 impl Engine {
     #[track_caller]
-    pub(super) fn open(context: Arc<Context>) -> Self {
+    pub(super) fn open(context: Arc<Context>, name: &'static str) -> Self {
         let mut state = context.host.lock();
         let task = state.actor.tasks.add();
         let (call, space, site) = state.actor.open_call(context.id, task, std::panic::Location::caller());
         let mut workspace = state.workspaces.pop().unwrap_or_default();
         let has_map = state.actor.check_call(call).is_ok() && workspace.find_map(&mut state.actor, call);
         drop(state);
+        let mark = context.trace_call(
+            name,
+            std::panic::Location::caller(),
+            Subject::Number(space.call.unwrap_or(0)),
+        );
         let (slot, waiter) = (Slot { call, space, task, site }, Waiter::new(task));
         Self {
             forced: context.forced,
@@ -77,6 +84,7 @@ impl Engine {
                 has_map,
                 has_begun: false,
                 shares_link: false,
+                mark,
             },
         }
     }
@@ -124,6 +132,11 @@ impl Engine {
         actor.check_call(self.open.slot.call)
     }
 
+    /// Notes that a call is being polled, where that may not reach its algorithm at once.
+    pub fn trace_start(&self) {
+        self.context.trace_start(self.open.mark);
+    }
+
     pub fn watcher(&self) -> Watcher {
         Watcher { context: self.context.clone(), slot: self.open.slot }
     }
@@ -135,7 +148,7 @@ impl Engine {
         call: &mut Call<'_>,
         runs_user_code: bool,
     ) -> Poll<Result<Range<usize>, Cause>> {
-        let Open { slot, waiter, workspace, has_map, has_begun, shares_link } = &mut self.open;
+        let Open { slot, waiter, workspace, has_map, has_begun, shares_link, mark } = &mut self.open;
         let workspace = workspace.as_mut().expect("the call is open");
         let (ours @ Context { rank, groups, neighbors, .. }, forced) = (&*self.context, &self.forced);
         let (ranks, remote) = (ours.size(), ours.remote_size());
@@ -162,6 +175,7 @@ impl Engine {
             let port = &mut Port { context: ours, slot, holdings, access, runs_user_code };
             port.let_go();
             if !std::mem::replace(has_begun, true) {
+                ours.trace_start(*mark);
                 // Checking layouts and making room for a result may take long.
                 port.access.release();
                 collective.begin(port, context, call)?;
@@ -182,7 +196,7 @@ impl Engine {
         {
             *calls = access.state().actor.show_both(slot.space, ours.peer("from", *from).ok());
         }
-        self.open.close(access.state(), Some(outcome.as_ref().map(|_| ())));
+        self.open.close(ours, access.state(), Some(outcome.as_ref().map(|_| ())));
         Poll::Ready(outcome)
     }
 
@@ -190,18 +204,24 @@ impl Engine {
     #[inline]
     pub fn close(&mut self, outcome: Option<Result<(), &Cause>>) {
         if self.is_open() {
-            self.open.close(&mut self.context.host.lock(), outcome);
+            self.open.close(&self.context, &mut self.context.host.lock(), outcome);
         }
     }
 }
 
 impl Open {
-    fn close(&mut self, state: &mut State, outcome: Option<Result<(), &Cause>>) {
+    fn close(&mut self, context: &Context, state: &mut State, outcome: Option<Result<(), &Cause>>) {
         let Some(mut workspace) = self.workspace.take() else { return };
         self.waiter.release(state);
         if self.shares_link {
             state.node.peers.network.share_uplink(1, driver::now());
         }
+        let Holdings { contract, traffic, .. } = &mut workspace.holdings;
+        if self.mark.is_some() {
+            let algorithm = contract.take().and_then(|contract| contract.algorithm());
+            context.trace_end(&mut self.mark, algorithm.unwrap_or_default(), *traffic, outcome);
+        }
+        *traffic = Default::default();
         workspace.holdings.release(state);
         state.actor.close_call(self.slot.call, outcome);
         if state.workspaces.len() < KEPT_WORKSPACES {

@@ -7,12 +7,14 @@ use crate::{
     actor::{CallKey, CommId, Envelope, Pattern, ReceiveKey, Sending, Site, Space, TaskKey},
     comm::Context,
     driver::{Access, State},
+    trace::Traffic,
 };
 
 /// What a collective holds in the actor.
 #[derive(Debug, Default)]
 pub(super) struct Holdings {
-    contract: Option<Contract>,
+    pub contract: Option<Contract>,
+    pub traffic: Traffic,
     /// Tells the call from all others of this rank.
     serial: u64,
     receives: Vec<(ReceiveKey, usize)>,
@@ -132,6 +134,10 @@ impl Exchange for Port<'_, '_> {
             if let (None, Some(new)) = (id, sending.id) {
                 holdings.sends.push(new);
             }
+            if let Ok(taken) = written {
+                holdings.traffic.sent += taken.unwrap_or(0);
+                holdings.traffic.messages += u32::from(id.is_none());
+            }
             message.handle = sending.id.map(Handle);
             written
         })
@@ -161,6 +167,7 @@ impl Exchange for Port<'_, '_> {
         self.with(|state, holdings| {
             let message = state.actor.matched(holdings.receives[index as usize].0);
             state.actor.read(message.expect("a collective's message is never withdrawn").key, len, sink);
+            holdings.traffic.received += len;
             Ok(())
         })
     }

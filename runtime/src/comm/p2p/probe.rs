@@ -128,6 +128,7 @@ impl Message {
     }
 
     /// Receives it, with the errors and the cancel safety of [`Mailbox::recv`].
+    #[track_caller]
     pub fn recv<R: Receivable>(self) -> Operation<Recv<R::Buffer, R>> {
         let Claim { context, pattern, .. } = &self.claim;
         let receive = Recv::value(context.clone(), Ok(*pattern));
@@ -135,6 +136,7 @@ impl Message {
     }
 
     /// Receives it, with the errors and the cancel safety of [`Mailbox::recv_into`].
+    #[track_caller]
     pub fn recv_into<B: BufferMut>(self, buffer: B) -> Operation<Recv<B, B>> {
         let Claim { context, pattern, .. } = &self.claim;
         let receive = Recv::buffer(context.clone(), Ok(*pattern), buffer);

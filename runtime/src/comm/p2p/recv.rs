@@ -1,6 +1,7 @@
 //! Receiving one message.
 
 use std::{
+    panic::Location,
     sync::Arc,
     task::{self, Poll},
 };
@@ -15,6 +16,7 @@ use crate::{
     comm::Context,
     driver::{self, Access, Attempt, State, Waiter},
     request::Host,
+    trace::{Mark, Subject, Traffic},
 };
 
 /// The most that is copied while the rank is locked.
@@ -43,6 +45,7 @@ impl Mailbox {
     /// - [`Cause::Serde`]: the message does not decode. It is dropped.
     /// - [`Cause::PeerLeft`], [`Cause::PeerLost`]: the source is gone. For [`Any`](super::Any): a rank has
     ///   failed, or all others have left.
+    #[track_caller]
     pub fn recv<R: Receivable>(
         &self,
         from: impl Into<Source>,
@@ -70,6 +73,7 @@ impl Mailbox {
     /// # Errors
     ///
     /// As for [`recv`](Self::recv).
+    #[track_caller]
     pub fn recv_into<B: BufferMut>(
         &self,
         from: impl Into<Source>,
@@ -91,15 +95,18 @@ pub struct Recv<B: BufferMut, T> {
     pub(super) posted: Option<Posted>,
     outcome: Option<Result<Status, Cause>>,
     is_polled: bool,
+    mark: Option<Mark>,
 }
 
 impl<R: Receivable> Recv<R::Buffer, R> {
+    #[track_caller]
     pub(super) fn value(context: Arc<Context>, pattern: Result<Pattern, Fault>) -> Self {
         Self::new(context, pattern, R::blank(), true, R::decode)
     }
 }
 
 impl<B: BufferMut> Recv<B, B> {
+    #[track_caller]
     pub(super) fn buffer(context: Arc<Context>, pattern: Result<Pattern, Fault>, buffer: B) -> Self {
         Self::new(context, pattern, buffer, false, |buffer, _| Ok(buffer))
     }
@@ -128,14 +135,16 @@ impl<B: BufferMut, T> Work for Recv<B, T> {
     }
 
     fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
+        self.context.trace_start(self.mark.filter(|_| !self.is_polled));
         self.context.host.unpolled.remove_once(&mut self.is_polled);
-        let Self { context, pattern, buffer: Some(buffer), exact, posted, outcome: outcome @ None, .. } =
-            self
+        let Self {
+            context, pattern, buffer: Some(buffer), exact, posted, outcome: outcome @ None, mark, ..
+        } = self
         else {
             return Poll::Ready(());
         };
         let writable = if posted.is_none() { buffer.view_mut().map(drop) } else { Ok(()) };
-        *outcome = Some(match writable.and_then(|()| pattern.clone()) {
+        let outcome = outcome.insert(match writable.and_then(|()| pattern.clone()) {
             Err(fault) => Err(fault.into()),
             Ok(pattern) => {
                 let access = &mut context.host.access();
@@ -146,6 +155,17 @@ impl<B: BufferMut, T> Work for Recv<B, T> {
                 }))
             }
         });
+        if mark.is_some() {
+            let received = outcome
+                .as_ref()
+                .map_or(0, |status| status.count * buffer.view().map_or(0, |view| view.unit()));
+            context.trace_end(
+                mark,
+                "",
+                Traffic { received, ..Traffic::default() },
+                Some(outcome.as_ref().map(drop)),
+            );
+        }
         Poll::Ready(())
     }
 
@@ -164,6 +184,7 @@ impl<B: BufferMut, T> Work for Recv<B, T> {
 
 impl<B: BufferMut, T> Recv<B, T> {
     #[inline]
+    #[track_caller]
     fn new(
         context: Arc<Context>,
         pattern: Result<Pattern, Fault>,
@@ -172,6 +193,8 @@ impl<B: BufferMut, T> Recv<B, T> {
         decode: fn(B, usize) -> Result<T, Cause>,
     ) -> Self {
         context.host.unpolled.add();
+        let (from, tag) = pattern.as_ref().map_or((None, None), |pattern| (pattern.from, pattern.tag));
+        let mark = context.trace_call("recv", Location::caller(), Subject::Message(from, tag));
         Self {
             context,
             pattern,
@@ -181,6 +204,7 @@ impl<B: BufferMut, T> Recv<B, T> {
             posted: None,
             outcome: None,
             is_polled: false,
+            mark,
         }
     }
 
@@ -202,6 +226,7 @@ impl<B: BufferMut, T> Recv<B, T> {
 impl<B: BufferMut, T> Drop for Recv<B, T> {
     fn drop(&mut self) {
         self.context.host.unpolled.remove_once(&mut self.is_polled);
+        self.context.trace_end(&mut self.mark, "", Traffic::default(), None);
         self.close(false);
     }
 }

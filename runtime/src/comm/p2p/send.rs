@@ -1,6 +1,7 @@
 //! Sending one message.
 
 use std::{
+    panic::Location,
     sync::Arc,
     task::{self, Poll},
 };
@@ -19,6 +20,7 @@ use crate::{
     comm::Context,
     driver::{self, Attempt, State, Waiter},
     request::Host,
+    trace::{Mark, Subject, Traffic},
 };
 
 impl Mailbox {
@@ -47,6 +49,7 @@ impl Mailbox {
     ///
     /// - [`Cause::Invalid`]: there is no rank `to`.
     /// - [`Cause::PeerLeft`], [`Cause::PeerLost`]: that rank is gone.
+    #[track_caller]
     pub fn send<D: Sendable>(
         &self,
         to: usize,
@@ -67,6 +70,7 @@ impl Mailbox {
     /// ```
     ///
     /// Its errors and cancel safety are those of [`send`](Self::send).
+    #[track_caller]
     pub fn give<T: Element>(
         &self,
         to: usize,
@@ -96,6 +100,7 @@ impl Mailbox {
     ///
     /// Its errors and cancel safety are those of [`send`](Self::send).
     #[doc(alias = "ssend")]
+    #[track_caller]
     pub fn send_synchronous<D: Sendable>(
         &self,
         to: usize,
@@ -118,6 +123,7 @@ impl Mailbox {
     ///
     /// Its errors and cancel safety are those of [`Operation::and`].
     #[doc(alias = "sendrecv")]
+    #[track_caller]
     pub fn send_recv<R: Receivable, D: Sendable, S: Into<Source>, T: Into<Tag>>(
         &self,
         to: usize,
@@ -143,6 +149,7 @@ pub(super) struct Send<D: Sendable> {
 type Wrap<D> = fn(&mut D) -> Box<dyn Parcel>;
 
 impl<D: Sendable> Send<D> {
+    #[track_caller]
     pub fn new(context: Arc<Context>, to: usize, tag: u32, data: D, synchronous: bool) -> Self {
         let (peer, encoded, outcome) =
             match context.peer("to", to).and_then(|peer| Ok((peer, data.encode()?))) {
@@ -150,6 +157,8 @@ impl<D: Sendable> Send<D> {
                 Err(fault) => (0, None, Some(Err(fault.into()))),
             };
         context.host.unpolled.add();
+        let mark =
+            context.trace_call("send", Location::caller(), Subject::Message(Some(peer as u32), Some(tag)));
         Self {
             transfer: Transfer {
                 context,
@@ -159,6 +168,7 @@ impl<D: Sendable> Send<D> {
                 waiting: None,
                 written: 0,
                 is_polled: false,
+                mark,
             },
             data: Some(data),
             encoded,
@@ -218,6 +228,7 @@ struct Transfer {
     waiting: Option<(Waiter, Sending)>,
     written: usize,
     is_polled: bool,
+    mark: Option<Mark>,
 }
 
 impl Transfer {
@@ -252,6 +263,7 @@ impl Transfer {
     ) -> Poll<Result<(), Cause>> {
         let access = &mut self.context.host.access();
         let (waiter, message) = self.waiting.get_or_insert_with(|| {
+            self.context.trace_start(self.mark);
             let envelope = Envelope {
                 space: self.context.messages(),
                 tag: self.tag,
@@ -273,6 +285,8 @@ impl Transfer {
         )));
         end(access.state(), waiter, message);
         self.waiting = None;
+        let traffic = Traffic { sent: len, received: 0, messages: 1 };
+        self.context.trace_end(&mut self.mark, "", traffic, Some(outcome.as_ref().copied()));
         Poll::Ready(outcome)
     }
 }
@@ -290,6 +304,7 @@ impl Drop for Transfer {
     #[inline]
     fn drop(&mut self) {
         self.context.host.unpolled.remove_once(&mut self.is_polled);
+        self.context.trace_end(&mut self.mark, "", Traffic::default(), None);
         if let Some((waiter, message)) = &self.waiting {
             end(&mut self.context.host.lock(), waiter, message);
         }

@@ -125,10 +125,16 @@ fn sessions(script: &Script, wire: &Arc<Mutex<Wire>>, random: &mut fastrand::Rng
     let session = |me| {
         let peers =
             Peers::new(me, roster.clone(), &identity, None, script.settings.peer_timeout, now()).unwrap();
-        let node = Node::new(peers, me, Plug(me, wire.clone()), None);
+        let node = Node::new(peers, Plug(me, wire.clone()), None);
         // Ranks that are crowded and rationed never spin, which on this clock would have no end.
-        let rank =
-            Rank::new((me, script.ranks), &script.settings, node, Arc::<Threads>::default(), (2.0, true));
+        let rank = Rank::new(
+            (me, script.ranks),
+            &script.settings,
+            node,
+            Arc::<Threads>::default(),
+            (2.0, true),
+            None,
+        );
         let (past, tenure) = (Past { elders: 0, ticket: None }, Tenure::new(&script.settings).into());
         Arc::new(Session { rank, roster: roster.clone(), reach: Reach::Network, past, tenure })
     };

@@ -12,6 +12,10 @@ use std::{ops::Range, panic::catch_unwind};
 use machine::Run;
 use program::Script;
 
+/// These reach what few seeds do: a goodbye during a short outage, a leader that must take up an earlier proposal, and a
+/// lost rank's whole message behind one that is not.
+const RARE: [u64; 4] = [1322, 1250, 2854, 86631];
+
 fn simulate(seed: u64) -> (Script, Run) {
     let script = Script::new(seed);
     let run = machine::run(&script);
@@ -29,7 +33,7 @@ fn seeds() -> Range<u64> {
 #[ntest::timeout(7_200_000)]
 fn every_operation_gives_the_right_result_or_a_true_error_and_survivors_agree() {
     let (mut failed, mut tally) = (Vec::new(), judge::Tally::default());
-    for seed in seeds() {
+    for seed in seeds().chain(RARE) {
         match catch_unwind(|| {
             let (script, run) = simulate(seed);
             judge::check(&script, &run)

@@ -4,7 +4,6 @@ use std::{cell::RefCell, pin::pin, sync::Arc, time::Duration};
 
 use fastrand::Rng;
 use futures::future::{Either, join, select};
-use rankwise_collectives::algorithms;
 
 use super::{machine::sleep, wire::Weather};
 use crate::{
@@ -212,8 +211,8 @@ impl Turn<'_> {
         let (me, ranks, count, root) =
             (self.me, self.members.len(), self.step.count, self.step.root % self.members.len());
         world.context_mut().forced = Default::default();
-        if let Some(algorithm) = algorithms::of(kind).get(self.step.algorithm) {
-            world.force(kind, algorithm.name)?;
+        if let Some(algorithm) = kind.algorithms().nth(self.step.algorithm) {
+            world.force(kind, algorithm)?;
         }
         let uneven = |from: usize, to: usize| count * ((from + 2 * to) % 3) / 2;
         let each = |part: &dyn Fn(usize) -> Vec<u64>| (0..ranks).flat_map(part).collect::<Vec<_>>();
@@ -302,7 +301,11 @@ impl Turn<'_> {
         let sends = async {
             for (index, len) in lens.into_iter().enumerate() {
                 let (data, mut tries) = (self.part(self.me, index, len), 0);
-                while within(patience(tries), world.send(to, 0, &data)).await.transpose()?.is_none() {
+                let send = || match self.step.algorithm % 2 {
+                    0 => Either::Left(world.send(to, 0, &data)),
+                    _ => Either::Right(world.send_synchronous(to, 0, &data)),
+                };
+                while within(patience(tries), send()).await.transpose()?.is_none() {
                     tries += 1;
                 }
             }
@@ -313,7 +316,12 @@ impl Turn<'_> {
                 for tries in 0.. {
                     let receive = world.recv::<Vec<u64>>(from, 0);
                     let got = if self.step.is_started {
-                        within(patience(tries), receive.start()).await
+                        // It may end in the background before it is dropped.
+                        let request = receive.start();
+                        match patience(tries) {
+                            Some(time) if tries < 2 => (sleep(time).await, None).1,
+                            time => within(time, request).await,
+                        }
                     } else {
                         within(patience(tries), receive).await
                     };

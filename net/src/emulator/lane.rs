@@ -1,16 +1,17 @@
-//! A long, slow or lossy link, made of queues behind the socket.
+//! One direction of a link: a drop-tail queue, and then a delay.
 
 use std::{
     collections::VecDeque,
-    str::FromStr,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use bytes::BytesMut;
 
+use super::Link;
 use crate::{
-    Error,
-    io::{Batch, Route},
+    io::{Batch, Route, wall_nanos},
+    shm::SharedWord,
 };
 
 /// The UDP payload that fits an Ethernet frame, and the IPv4 and UDP headers around it.
@@ -19,69 +20,19 @@ const HEADERS: usize = 28;
 /// Even a short link has a queue this deep, or a thread that waits for a core would overflow it.
 const LEAST_QUEUE: Duration = Duration::from_millis(20);
 
-/// An emulated link between a rank and all others.
-///
-/// As text it is any of a round trip, a rate and a loss, as in `40ms,200mbit,1%`, and `seed=N`.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Link {
-    /// The time to another rank and back. Each queue is as deep, and at least 20 ms.
-    pub round_trip: Duration,
-    /// What the rank can send, and at the same time receive.
-    pub bits_per_second: f64,
-    /// The share of packets that are lost at random, from 0 to 1.
-    pub loss: f64,
-    /// Decides which packets those are.
-    pub seed: u64,
-}
-
-impl Default for Link {
-    fn default() -> Self {
-        Self { round_trip: Duration::ZERO, bits_per_second: f64::INFINITY, loss: 0.0, seed: 0 }
-    }
-}
-
-impl FromStr for Link {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let mut link = Self::default();
-        for part in text.split(',').map(str::trim) {
-            link.set(&part.to_ascii_lowercase()).ok_or_else(|| Error::Link { part: part.into() })?;
-        }
-        Ok(link)
-    }
-}
-
-impl Link {
-    fn set(&mut self, part: &str) -> Option<()> {
-        if let Some(seed) = part.strip_prefix("seed=") {
-            self.seed = seed.parse().ok()?;
-            return Some(());
-        }
-        let (number, unit) = part.split_at(part.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-        match (number.parse::<f64>().ok()?, unit.trim()) {
-            (time @ ..=1e5, "ms") => self.round_trip = Duration::from_secs_f64(time / 1e3),
-            (time @ ..=1e8, "us") => self.round_trip = Duration::from_secs_f64(time / 1e6),
-            (rate @ 1.0.., "kbit") => self.bits_per_second = rate * 1e3,
-            (rate @ 0.001.., "mbit") => self.bits_per_second = rate * 1e6,
-            (rate @ 0.001.., "gbit") => self.bits_per_second = rate * 1e9,
-            (loss @ ..=100.0, "%") => self.loss = loss / 100.0,
-            _ => return None,
-        }
-        Some(())
-    }
-}
-
-/// One direction of a link: a drop-tail queue, and then a delay.
-#[derive(Debug)]
-pub(crate) struct Lane {
+pub(super) struct Lane {
     link: Link,
     delay: Duration,
     /// How long before it was pushed a packet may have been there.
     backdating: Duration,
     random: fastrand::Rng,
-    busy_until: Option<Instant>,
+    /// On the wall clock, which the other ranks of a site have too.
+    busy_until: AtomicU64,
+    /// Takes its place in a site.
+    pub shared: Option<SharedWord>,
     packets: VecDeque<(Instant, Route, BytesMut)>,
+    /// The time that this rank's packets have taken of the link, since it was last taken.
+    pub occupied: Duration,
 }
 
 impl Lane {
@@ -94,7 +45,9 @@ impl Lane {
             delay,
             backdating,
             random: random.clone(),
-            busy_until: None,
+            busy_until: AtomicU64::new(0),
+            shared: None,
+            occupied: Duration::ZERO,
             packets: VecDeque::new(),
         };
         // A thread that waited for a core gets in a bunch what was spaced out on the way here.
@@ -109,16 +62,22 @@ impl Lane {
     }
 
     fn push(&mut self, now: Instant, route: Route, packet: BytesMut) {
-        let earliest = now.checked_sub(self.backdating).unwrap_or(now);
-        let start = self.busy_until.map_or(now, |busy| busy.max(earliest));
-        let overflows = start.saturating_duration_since(now) > self.link.round_trip.max(LEAST_QUEUE);
-        if packet.len() > MAX_PAYLOAD || self.random.f64() < self.link.loss || overflows {
+        if packet.len() > MAX_PAYLOAD || self.random.f64() < self.link.loss {
             return;
         }
-        let bits = 8.0 * (packet.len() + HEADERS) as f64;
-        let end = start + Duration::try_from_secs_f64(bits / self.link.bits_per_second).unwrap_or_default();
-        self.busy_until = Some(end);
-        self.packets.push_back((end.max(now) + self.delay, route, packet));
+        let (wall, nanos) = (wall_nanos(now), |time: Duration| time.as_nanos() as u64);
+        let time = (8e9 * (packet.len() + HEADERS) as f64 / self.link.bits_per_second).round() as u64;
+        let (earliest, latest) =
+            (wall - nanos(self.backdating), wall + nanos(self.link.round_trip.max(LEAST_QUEUE)));
+        let end_after = |busy: u64| busy.max(earliest) + time;
+        let queue = self.shared.as_deref().unwrap_or(&self.busy_until);
+        if let Ok(busy) =
+            queue.fetch_update(Relaxed, Relaxed, |busy| (busy <= latest).then(|| end_after(busy)))
+        {
+            self.occupied += Duration::from_nanos(time);
+            let wait = Duration::from_nanos(end_after(busy).saturating_sub(wall));
+            self.packets.push_back((now + wait + self.delay, route, packet));
+        }
     }
 
     /// When the next packet comes out.
@@ -157,14 +116,5 @@ mod tests {
         assert!((18_850..19_150).contains(&run("5%,seed=1").len()));
         assert_eq!(run("5%,seed=1"), run("5%, seed=1"));
         assert_ne!(run("5%,seed=1"), run("5%,seed=2"));
-    }
-
-    #[test]
-    #[ntest::timeout(60_000)]
-    fn a_malformed_link_names_the_part() {
-        for part in ["40", "fast", "101%", "0mbit", "-1ms", "", "1e400ms"] {
-            let error = format!("1ms,{part}").parse::<Link>().unwrap_err();
-            assert!(error.to_string().starts_with(&format!("{part:?}")), "{error}");
-        }
     }
 }

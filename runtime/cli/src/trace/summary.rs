@@ -1,0 +1,140 @@
+//! The figures of a trace, for each operation and call site.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::{
+    chrome::{NEXT_PROGRAM, Trace},
+    timeline::{Coverage, extent},
+};
+use crate::table::{percent, time};
+
+#[derive(Default)]
+pub struct Row {
+    operation: String,
+    site: String,
+    ranks: BTreeSet<u64>,
+    calls: usize,
+    in_flight: f64,
+    exposed: f64,
+    /// For each rank: how long after the first it came, in all the calls in which it was the last.
+    lateness: BTreeMap<u64, f64>,
+}
+
+pub struct Summary {
+    pub headline: String,
+    /// The most exposed comes first.
+    pub rows: Vec<Row>,
+    pub remarks: Vec<String>,
+}
+
+/// The first and the last rank to start each collective, with their times.
+type Arrivals = HashMap<(u64, u64), [(f64, u64); 2]>;
+
+impl Summary {
+    pub fn of(trace: &Trace) -> Self {
+        let operations = || {
+            trace.processes.iter().flat_map(|(&pid, process)| {
+                process.operations.iter().map(move |operation| (pid % NEXT_PROGRAM, operation))
+            })
+        };
+        let (mut rows, mut arrivals) =
+            (Vec::from_iter(trace.sites.iter().map(|_| Row::default())), Arrivals::new());
+        trace.sites.iter().for_each(|(names, &site)| (rows[site].operation, rows[site].site) = names.clone());
+        for (rank, operation) in operations() {
+            let row = &mut rows[operation.site];
+            row.ranks.insert(rank);
+            row.calls += 1;
+            row.in_flight += operation.end - operation.start;
+            row.exposed += operation.in_start + operation.in_wait;
+            if let Some(collective) = operation.collective {
+                let arrival = (operation.start, rank);
+                let [first, last] = arrivals.entry(collective).or_insert([arrival; 2]);
+                (*first, *last) = (
+                    if arrival < *first { arrival } else { *first },
+                    if arrival > *last { arrival } else { *last },
+                );
+            }
+        }
+        // Ranks may make one collective from different sites, and each of those counts it once.
+        let mut places: Vec<_> =
+            operations().filter_map(|(_, operation)| Some((operation.site, operation.collective?))).collect();
+        places.sort_unstable();
+        places.dedup();
+        for (site, collective) in places {
+            let [(first, _), (last, rank)] = arrivals[&collective];
+            if last > first {
+                *rows[site].lateness.entry(rank).or_default() += last - first;
+            }
+        }
+        let failure = |(&site, (count, first)): (&usize, &(usize, String))| {
+            format!(
+                "{count} of {} calls of {} at {} did not succeed; the first: {first}",
+                rows[site].calls, rows[site].operation, rows[site].site
+            )
+        };
+        let remarks = trace.remarks.iter().cloned().chain(trace.failures.iter().map(failure)).collect();
+        rows.sort_by(|one, other| {
+            other
+                .each(other.exposed)
+                .total_cmp(&one.each(one.exposed))
+                .then_with(|| one.site.cmp(&other.site))
+        });
+        Self { headline: headline(trace), rows, remarks }
+    }
+
+    /// A head, and then the rows.
+    pub fn cells(&self) -> Vec<Vec<String>> {
+        let head =
+            ["operation", "call site", "ranks", "calls", "in flight", "exposed", "hidden", "came last"];
+        [head.map(String::from).into()].into_iter().chain(self.rows.iter().map(Row::cells)).collect()
+    }
+}
+
+pub fn is_number(column: usize) -> bool {
+    (2..7).contains(&column)
+}
+
+fn headline(trace: &Trace) -> String {
+    let ranks = BTreeSet::from_iter(trace.processes.keys().map(|pid| pid % NEXT_PROGRAM)).len();
+    let (from, to) = extent(trace);
+    let all = trace.processes.values().map(|process| Coverage::of(process).totals());
+    let (in_flight, exposed) = all.fold((0.0, 0.0), |sums, totals| (sums.0 + totals.0, sums.1 + totals.1));
+    let [length, in_flight_each, exposed_each] =
+        [to - from, in_flight / ranks as f64, exposed / ranks as f64].map(time);
+    let who = if ranks == 1 { "1 rank".into() } else { format!("{ranks} ranks") };
+    if trace.sites.is_empty() {
+        return format!("{who}, and no operation");
+    }
+    format!(
+        "{who} over {length}. A rank had something in flight for {in_flight_each} and waited for {exposed_each}: {} hidden",
+        percent(hidden(in_flight, exposed))
+    )
+}
+
+fn hidden(in_flight: f64, exposed: f64) -> f64 {
+    if in_flight > 0.0 { (1.0 - exposed / in_flight).max(0.0) } else { 0.0 }
+}
+
+impl Row {
+    fn each(&self, total: f64) -> f64 {
+        total / self.ranks.len() as f64
+    }
+
+    pub fn hidden(&self) -> f64 {
+        hidden(self.in_flight, self.exposed)
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let last = self.lateness.iter().max_by(|one, other| one.1.total_cmp(other.1));
+        vec![
+            self.operation.clone(),
+            self.site.clone(),
+            self.ranks.len().to_string(),
+            self.calls.div_ceil(self.ranks.len()).to_string(),
+            time(self.each(self.in_flight)),
+            time(self.each(self.exposed)),
+            percent(self.hidden()),
+            last.map_or("-".into(), |(rank, &late)| format!("rank {rank}, by {}", time(late))),
+        ]
+    }
+}
