@@ -8,6 +8,7 @@ use rankwise::{
     Comm, Layout, Operation, Parts, Result, Work,
     op::{Max, Sum},
 };
+use tracing::{Instrument, Span, info_span};
 
 const SIDE: usize = 720;
 
@@ -51,14 +52,14 @@ async fn compare<W: Work + 'static>(
     check: impl Fn(W::Output) -> u64,
 ) -> Result<()> {
     // The computation takes as long as the operation does alone.
-    let (length, _) = timed(world, "alone", async |world| make(world).await).await?;
-    let (blocking, first) = timed(world, "blocking", async |world| {
+    let (length, _) = timed(world, info_span!("alone"), async |world| make(world).await).await?;
+    let (blocking, first) = timed(world, info_span!("blocking"), async |world| {
         let result = make(world).await;
         compute(length);
         result
     })
     .await?;
-    let (overlapped, second) = timed(world, "overlapped", async |world| {
+    let (overlapped, second) = timed(world, info_span!("overlapped"), async |world| {
         let request = make(world).start();
         compute(length);
         request.await
@@ -74,12 +75,12 @@ async fn compare<W: Work + 'static>(
 /// The slowest rank's time, and this rank's result.
 async fn timed<T>(
     world: &mut Comm,
-    how: &str,
+    span: Span,
     work: impl AsyncFnOnce(&mut Comm) -> Result<T>,
 ) -> Result<(Duration, T)> {
     world.barrier().await?;
-    let (began, span) = (Instant::now(), tracing::info_span!("run", how));
-    let result = tracing::Instrument::instrument(work(world), span).await?;
+    let began = Instant::now();
+    let result = work(world).instrument(span).await?;
     Ok((Duration::from_secs_f64(world.allreduce(began.elapsed().as_secs_f64(), Max).await?), result))
 }
 

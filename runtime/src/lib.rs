@@ -99,4 +99,5 @@ pub fn doctest(ranks: usize, rank: impl AsyncFn(Comm) -> Result<()> + Send + Syn
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/guide.md")]
 #[doc = include_str!("../../docs/failures.md")]
+#[doc = include_str!("../../docs/overlap.md")]
 struct Manual;

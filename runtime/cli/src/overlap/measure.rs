@@ -12,6 +12,7 @@ use rankwise::{Comm, Serde, op::Sum};
 use super::{Compute, call::Call, report::Row};
 use crate::bench::Starter;
 
+const LEAST_TIME: f64 = 1e-6;
 const CALIBRATION_STEPS: u64 = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
@@ -37,7 +38,10 @@ pub struct Bench {
     /// The ranks that share this process's account of processor time.
     sharers: f64,
     steps_per_second: f64,
-    alone: f64,
+    /// How late the slowest rank wakes for a start, which is part of no figure.
+    waking: f64,
+    /// The operation's time, of which computations are multiples.
+    unit: f64,
 }
 
 /// The slowest rank's times in one repeat, and a rank's mean processor time outside the computation.
@@ -63,14 +67,16 @@ impl Bench {
             repeats,
             sharers,
             steps_per_second,
-            alone: 0.0,
+            waking: 0.0,
+            unit: 0.0,
         };
-        bench.alone = median(&bench.repeat(world, true, || ()).await?, |repeat| repeat.total);
+        bench.waking = median(&bench.repeat(world, false, || ()).await?, |repeat| repeat.total);
+        bench.unit = median(&bench.repeat(world, true, || ()).await?, |repeat| repeat.total);
         Ok(bench)
     }
 
     pub async fn measure(&mut self, world: &mut Comm, work: Work, length: &Compute) -> Result<Row> {
-        let seconds = length.seconds + length.multiple * self.alone;
+        let seconds = length.seconds + length.multiple * self.unit;
         let steps = (seconds * self.steps_per_second) as u64;
         let compute = || {
             if work == Work::Busy {
@@ -79,11 +85,12 @@ impl Bench {
                 std::thread::sleep(Duration::from_secs_f64(seconds))
             }
         };
+        let alone = median(&self.repeat(world, true, || ()).await?, |repeat| repeat.total);
         let (apart, together) =
             (self.repeat(world, false, compute).await?, self.repeat(world, true, compute).await?);
         let (computed, total) =
             (median(&apart, |repeat| repeat.compute), median(&together, |repeat| repeat.total));
-        let hidden = (self.alone + computed - total).clamp(0.0, self.alone.min(computed));
+        let hidden = (alone + computed - total).clamp(0.0, alone.min(computed));
         let (least, most) = together.iter().fold((f64::MAX, 0.0f64), |(least, most), repeat| {
             (least.min(repeat.total), most.max(repeat.total))
         });
@@ -96,11 +103,11 @@ impl Bench {
             bytes: self.call.bytes(),
             work,
             compute: length.label.clone(),
-            alone_us: micros(self.alone),
+            alone_us: micros(alone),
             compute_us: micros(computed),
             together_us: micros(total),
             hidden_us: micros(hidden),
-            hidden_share: share(hidden / self.alone),
+            hidden_share: share(hidden / alone),
             slowdown: share(median(&together, |repeat| repeat.compute) / computed - 1.0),
             library_cpu_us: micros(median(&together, |repeat| repeat.library).max(0.0)),
             spread: share((most - least) / total),
@@ -127,7 +134,11 @@ impl Bench {
                 (self.starter.elapsed(), used.elapsed().as_secs_f64() / self.sharers - used_by_compute);
             let slowest = self.starter.slowest(world, [total, took]).await?;
             let library = world.allreduce(library, Sum).await? / world.size() as f64;
-            repeats.extend(slowest.map(|[total, compute]| Repeat { total, compute, library }));
+            repeats.extend(slowest.map(|[total, compute]| Repeat {
+                total: (total - self.waking).max(LEAST_TIME),
+                compute,
+                library,
+            }));
             if communicates {
                 self.call.check()?;
             }

@@ -17,8 +17,8 @@ use crate::table;
 
 /// Shows how much of each operation in a trace was hidden behind other work, and which rank came last.
 ///
-/// An operation is in flight from its start to its end, and exposed while its rank waits for it. Times are
-/// totals for one rank, as a mean over the ranks that made the call.
+/// An operation is in flight from its start to its end, and exposed while its rank waits for it or for
+/// another. Times are totals for one rank, in which calls that overlap count once, as a mean over the ranks.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  rankwise run -n 4 --link wan --trace job.json ./solver\n  rankwise trace job.json --html job.html"

@@ -14,8 +14,9 @@ const COLUMNS: usize = 1000;
 const CROWD: usize = 300;
 const CROWDED_COLUMNS: usize = 125;
 const HEIGHT: f64 = 40.0;
-/// An operation or a span gets a label from this share of the whole time on.
+/// An operation gets a tooltip, and a span a label, from these shares of the whole time on.
 const LEAST_LABELLED: f64 = 0.004;
+const LEAST_SPAN: f64 = 0.02;
 const MOST_LABELS: usize = 250;
 
 pub fn render(title: &str, trace: &Trace, summary: &Summary) -> String {
@@ -84,7 +85,7 @@ fn row(rank: u64, process: &Process, names: &[String], within: (f64, f64)) -> St
     let hints: String = operations
         .map(|operation| label((operation.start, operation.end), &names[operation.site], ""))
         .collect();
-    let spans = process.spans.iter().filter(|&&(from, to, _)| is_long(from, to));
+    let spans = process.spans.iter().filter(|&&(from, to, _)| to - from > LEAST_SPAN * length);
     let spans: String = spans.map(|(from, to, name)| label((*from, *to), name, name)).collect();
     let (spans, name) = (
         if spans.is_empty() { spans } else { format!(r#"<div class="spans">{spans}</div>"#) },
@@ -116,6 +117,7 @@ fn axis(length: f64) -> String {
 }
 
 fn table(summary: &Summary) -> String {
+    let head = summary.cells().swap_remove(0);
     let line = |(index, cells): (usize, Vec<String>)| {
         let row = index.checked_sub(1).map(|index| &summary.rows[index]);
         let cell = |(column, text): (usize, &String)| {
@@ -127,7 +129,12 @@ fn table(summary: &Summary) -> String {
                     100.0 * row.hidden()
                 )
             });
-            format!(r#"<{tag} class="{class}">{}{}</{tag}>"#, escape(text), bar.unwrap_or_default())
+            format!(
+                r#"<{tag} class="{class}" data-head="{}">{}{}</{tag}>"#,
+                head[column],
+                escape(text),
+                bar.unwrap_or_default()
+            )
         };
         format!("<tr>{}</tr>\n", cells.iter().enumerate().map(cell).collect::<String>())
     };

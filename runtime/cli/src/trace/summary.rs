@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
     chrome::{NEXT_PROGRAM, Trace},
-    timeline::{Coverage, extent},
+    timeline::{Coverage, Interval, extent, length, union},
 };
 use crate::table::{percent, time};
 
@@ -16,8 +16,8 @@ pub struct Row {
     calls: usize,
     in_flight: f64,
     exposed: f64,
-    /// For each rank: how long after the first it came, in all the calls in which it was the last.
-    lateness: BTreeMap<u64, f64>,
+    /// For each rank: from the first rank's start to its own, in the calls in which it was the last.
+    lateness: BTreeMap<u64, Vec<Interval>>,
 }
 
 pub struct Summary {
@@ -44,8 +44,6 @@ impl Summary {
             let row = &mut rows[operation.site];
             row.ranks.insert(rank);
             row.calls += 1;
-            row.in_flight += operation.end - operation.start;
-            row.exposed += operation.in_start + operation.in_wait;
             if let Some(collective) = operation.collective {
                 let arrival = (operation.start, rank);
                 let [first, last] = arrivals.entry(collective).or_insert([arrival; 2]);
@@ -53,6 +51,16 @@ impl Summary {
                     if arrival < *first { arrival } else { *first },
                     if arrival > *last { arrival } else { *last },
                 );
+            }
+        }
+        for process in trace.processes.values() {
+            let (coverage, mut by_site) = (Coverage::of(process), BTreeMap::<_, Vec<_>>::new());
+            process.operations.iter().for_each(|operation| {
+                by_site.entry(operation.site).or_default().push((operation.start, operation.end))
+            });
+            for (site, in_flight) in by_site.into_iter().map(|(site, all)| (site, union(all.into_iter()))) {
+                rows[site].in_flight += length(&in_flight);
+                rows[site].exposed += coverage.exposed_within(&in_flight);
             }
         }
         // Ranks may make one collective from different sites, and each of those counts it once.
@@ -63,7 +71,7 @@ impl Summary {
         for (site, collective) in places {
             let [(first, _), (last, rank)] = arrivals[&collective];
             if last > first {
-                *rows[site].lateness.entry(rank).or_default() += last - first;
+                rows[site].lateness.entry(rank).or_default().push((first, last));
             }
         }
         let failure = |(&site, (count, first)): (&usize, &(usize, String))| {
@@ -125,7 +133,8 @@ impl Row {
     }
 
     fn cells(&self) -> Vec<String> {
-        let last = self.lateness.iter().max_by(|one, other| one.1.total_cmp(other.1));
+        let last = self.lateness.iter().map(|(rank, late)| (rank, length(&union(late.iter().copied()))));
+        let last = last.max_by(|one, other| one.1.total_cmp(&other.1));
         vec![
             self.operation.clone(),
             self.site.clone(),
@@ -134,7 +143,7 @@ impl Row {
             time(self.each(self.in_flight)),
             time(self.each(self.exposed)),
             percent(self.hidden()),
-            last.map_or("-".into(), |(rank, &late)| format!("rank {rank}, by {}", time(late))),
+            last.map_or("-".into(), |(rank, late)| format!("rank {rank}, by {}", time(late))),
         ]
     }
 }

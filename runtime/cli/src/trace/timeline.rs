@@ -2,7 +2,7 @@
 
 use super::chrome::{Process, Trace};
 
-type Interval = (f64, f64);
+pub type Interval = (f64, f64);
 
 /// Both are in order, and operations that overlap count once.
 pub struct Coverage {
@@ -20,11 +20,24 @@ impl Coverage {
     }
 
     pub fn totals(&self) -> (f64, f64) {
-        [&self.in_flight, &self.exposed].map(|all| all.iter().map(|(from, to)| to - from).sum()).into()
+        [&self.in_flight, &self.exposed].map(|all| length(all)).into()
+    }
+
+    /// For how long in these intervals, which are apart, the rank waited for anything.
+    pub fn exposed_within(&self, intervals: &[Interval]) -> f64 {
+        let within = |&(from, to): &Interval| {
+            let waits = self.exposed[self.exposed.partition_point(|wait| wait.1 <= from)..].iter();
+            waits.take_while(|wait| wait.0 < to).map(|wait| wait.1.min(to) - wait.0.max(from)).sum::<f64>()
+        };
+        intervals.iter().map(within).sum()
     }
 }
 
-fn union(intervals: impl Iterator<Item = Interval>) -> Vec<Interval> {
+pub fn length(intervals: &[Interval]) -> f64 {
+    intervals.iter().map(|(from, to)| to - from).sum()
+}
+
+pub fn union(intervals: impl Iterator<Item = Interval>) -> Vec<Interval> {
     let mut all: Vec<_> = intervals.filter(|(from, to)| from < to).collect();
     all.sort_by(|one, other| one.0.total_cmp(&other.0));
     all.dedup_by(|next, kept| {
@@ -67,6 +80,8 @@ mod tests {
     fn overlapping_intervals_count_once_in_each_column() {
         let all = union([(5.0, 25.0), (0.0, 0.0), (10.0, 15.0), (37.5, 40.0), (20.0, 27.5)].into_iter());
         assert_eq!(all, [(5.0, 27.5), (37.5, 40.0)]);
+        let coverage = Coverage { in_flight: Vec::new(), exposed: all.clone() };
+        assert_eq!(coverage.exposed_within(&[(0.0, 6.0), (7.0, 8.0), (27.0, 38.0)]), 3.0);
         assert_eq!(shares(&all, (0.0, 40.0), 4), [0.5, 1.0, 0.75, 0.25]);
     }
 }
