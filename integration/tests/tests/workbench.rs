@@ -134,9 +134,29 @@ fn slices_nest_in_their_lanes_and_say_what_each_operation_did() {
 fn a_programs_own_subscriber_still_gets_its_log() {
     for name in ["log-before", "log-after"] {
         let trace = Trace::of("-n 2", &[TRACED, name]);
-        assert_eq!(trace.slices("span").len(), 6);
+        // Its filter leaves out one of each rank's three.
+        assert_eq!(trace.slices("span").len(), 4);
         assert_eq!(trace.job.success().matches("a line of the log").count(), 2, "{name}");
     }
+}
+
+#[test]
+fn beside_a_subscriber_a_parent_span_ends_and_a_filtered_one_may_cross_threads() {
+    let trace = Trace::of("-n 1", &[TRACED, "log-nested"]);
+    let spans = trace.slices("span");
+    trace.job.success();
+    let time = |name: &str, key: &str| {
+        spans.iter().find(|span| span["name"] == name).unwrap()[key].as_f64().unwrap()
+    };
+    assert!(time("step", "ts") + time("step", "dur") < time("next", "ts"), "{spans:?}");
+}
+
+#[test]
+fn a_job_that_never_starts_leaves_the_old_file_alone() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "precious").unwrap();
+    finish(launcher(["--trace"]).arg(file.path()).arg("no-such-program")).failure(10, &["no-such-program"]);
+    assert_eq!(fs::read_to_string(&file).unwrap(), "precious");
 }
 
 #[test]
@@ -145,7 +165,11 @@ fn a_job_that_fails_leaves_its_trace_with_what_never_ended() {
     assert_eq!(trace.job.status, Some(134));
     assert!(trace.slices("span")[0]["dur"].as_f64() > Some(290e3));
     let ended = finish(&mut report(&trace.path));
-    assert_holds(&ended.errors, &["2 of 2 calls of barrier at", "it never ended"]);
+    assert_holds(
+        &ended.errors,
+        &["2 of 2 calls of barrier at", "it never ended", "rank 1 never came to the barrier"],
+    );
+    assert_eq!(ended.errors.matches("never came").count(), 1);
     assert_eq!(ended.success().matches("barrier").count(), 2);
 }
 
@@ -346,6 +370,9 @@ fn overlap_covers_every_collective_and_algorithm_in_every_form() {
     assert_holds(&read("a.svg"), &["allreduce: slices", "busy 1x"]);
     overlap("allreduce --algorithms ring").failure(20, &["\"ring\"", "slices"]);
     overlap("allreduce --compute soon").failure(20, &["\"soon\""]);
+    overlap("allreduce --csv a.csv --json a.csv").failure(20, &["a file each"]);
+    overlap("allreduce --csv a.csv --json nowhere/a.json").failure(20, &["nowhere/a.json"]);
+    assert_eq!(read("a.csv").lines().count(), rows.len() + 1);
     overlap("allreduce --csv nowhere/a.csv").failure(20, &["nowhere/a.csv"]);
 }
 

@@ -4,6 +4,7 @@ mod bench;
 mod commands;
 mod doctor;
 mod launch;
+mod output;
 mod overlap;
 #[cfg(target_os = "linux")]
 mod status;

@@ -3,6 +3,7 @@
 //! It is the default of the rank's thread only, since a global one would keep the program from setting its own.
 
 use std::{
+    cell::Cell,
     fmt::{self, Write},
     sync::{
         Arc, OnceLock, Weak,
@@ -25,6 +26,18 @@ use crate::actor::short;
 
 /// Set in the id of a span that the program's own subscriber knows nothing of.
 const OURS: u64 = 1 << 63;
+
+thread_local! {
+    static IS_RELEASING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A registry takes handles to spans from itself, but gives them back through the thread's default. Those must not count.
+fn releasing<T>(call: impl FnOnce() -> T) -> T {
+    let was = IS_RELEASING.replace(true);
+    let result = call();
+    IS_RELEASING.set(was);
+    result
+}
 
 struct Tap {
     recorder: Weak<Recorder>,
@@ -101,13 +114,14 @@ impl Subscriber for Tap {
         Some(LevelFilter::DEBUG)
     }
 
+    /// Theirs decides, since it may meet a span on another thread, and panics if it does not know it.
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        is_wanted(metadata) || self.theirs().is_some_and(|theirs| theirs.enabled(metadata))
+        self.theirs().map_or(is_wanted(metadata), |theirs| theirs.enabled(metadata))
     }
 
     fn new_span(&self, span: &Attributes<'_>) -> Id {
         let (metadata, number) = (span.metadata(), self.count.fetch_add(1, Relaxed));
-        let id = match self.theirs().filter(|theirs| theirs.enabled(metadata)) {
+        let id = match self.theirs() {
             Some(theirs) if self.knows_parent(span.parent()) => theirs.new_span(span),
             Some(theirs) => theirs.new_span(&Attributes::new_root(metadata, span.values())),
             None => Id::from_u64(OURS | number),
@@ -149,7 +163,7 @@ impl Subscriber for Tap {
         if let Some(open) = self.open.lock().get_mut(id) {
             open.left_at = self.recorder.upgrade().map(|recorder| recorder.now());
         }
-        self.theirs_for(id).inspect(|theirs| theirs.exit(id));
+        self.theirs_for(id).inspect(|theirs| releasing(|| theirs.exit(id)));
     }
 
     fn clone_span(&self, id: &Id) -> Id {
@@ -160,7 +174,7 @@ impl Subscriber for Tap {
     fn try_close(&self, id: Id) -> bool {
         let closed = {
             let mut open = self.open.lock();
-            open.entry(id.clone()).and_modify(|open| open.handles -= 1);
+            open.entry(id.clone()).and_modify(|open| open.handles -= usize::from(!IS_RELEASING.get()));
             if open.get(&id).is_some_and(|open| open.handles == 0) { open.remove(&id) } else { None }
         };
         if let (Some(Open { number, left_at: Some(at), .. }), Some(recorder)) =
@@ -168,7 +182,7 @@ impl Subscriber for Tap {
         {
             recorder.write(|_| Record::Left { at: *at, span: *number });
         }
-        self.theirs_for(&id).map_or(closed.is_some(), |theirs| theirs.try_close(id.clone()))
+        self.theirs_for(&id).map_or(closed.is_some(), |theirs| releasing(|| theirs.try_close(id.clone())))
     }
 
     fn current_span(&self) -> tracing_core::span::Current {

@@ -14,12 +14,20 @@ const HOSTILE: &str = "</b><script>document.title='run'</script>\"><img src=x on
 async fn main() -> Result<()> {
     let name = std::env::args().nth(1).expect("a program's name");
     let log = || tracing_subscriber::fmt().with_writer(std::io::stdout).init();
-    (name == "log-before").then(log);
+    matches!(&*name, "log-before" | "log-nested").then(log);
     let mut world = rankwise::init().await?;
     (name == "log-after").then(log);
     match name.as_str() {
         "shares" => shares(&mut world).await?,
         "lanes" | "log-before" | "log-after" => lanes(&mut world).await?,
+        "log-nested" => {
+            info_span!("step").in_scope(|| info_span!("part").in_scope(|| ()));
+            let filtered = tracing::debug_span!("filtered");
+            let elsewhere = std::thread::spawn(move || drop(info_span!(parent: &filtered, "child")));
+            elsewhere.join().expect("the subscriber knows every span that it meets");
+            sleep(Duration::from_millis(10));
+            info_span!("next").in_scope(|| ());
+        }
         "die" => {
             world.barrier().await?;
             if world.rank() == 1 {

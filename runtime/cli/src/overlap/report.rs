@@ -1,12 +1,15 @@
 //! A sweep's figures, as a table and as files.
 
-use std::{fs::File, io::Write, path::PathBuf};
+use std::{io::Write, path::PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::{Arguments, measure::Work, plot};
-use crate::table::{layout, percent, time};
+use crate::{
+    output::Output,
+    table::{layout, percent, time},
+};
 
 /// One case. Times are medians over the repeats.
 #[derive(Serialize)]
@@ -49,19 +52,20 @@ impl Row {
 }
 
 pub struct Files {
-    csv: Option<File>,
-    json: Option<File>,
-    plot: Option<File>,
+    csv: Option<Output>,
+    json: Option<Output>,
+    plot: Option<Output>,
     is_forced: bool,
 }
 
 impl Files {
     pub fn create(Arguments { csv, json, plot, algorithms, .. }: &Arguments) -> Result<Self> {
-        let create = |path: &Option<PathBuf>| {
-            path.as_ref()
-                .map(|path| File::create(path).with_context(|| format!("cannot write {}", path.display())))
-                .transpose()
-        };
+        let are_apart = |one: &Option<PathBuf>, other| one.is_none() || one != other;
+        ensure!(
+            are_apart(csv, json) && are_apart(csv, plot) && are_apart(json, plot),
+            "--csv, --json and --plot need a file each"
+        );
+        let create = |path: &Option<PathBuf>| path.as_deref().map(Output::reserve).transpose();
         Ok(Self {
             csv: create(csv)?,
             json: create(json)?,
@@ -72,15 +76,19 @@ impl Files {
 
     pub fn write(self, rows: &[Row]) -> Result<()> {
         ensure!(!rows.is_empty(), "none of these algorithms can serve these cases on this network");
-        if let Some(mut csv) = self.csv.map(csv::Writer::from_writer) {
-            rows.iter().try_for_each(|row| csv.serialize(row))?;
-            csv.flush()?;
+        if let Some(output) = self.csv {
+            output.write(|file| {
+                let mut csv = csv::Writer::from_writer(file);
+                rows.iter().try_for_each(|row| csv.serialize(row))?;
+                csv.flush()
+            })?;
         }
-        if let Some(mut json) = self.json {
-            writeln!(json, "{}", serde_json::to_string_pretty(rows)?)?;
+        if let Some(output) = self.json {
+            output.write(|file| writeln!(file, "{}", serde_json::to_string_pretty(rows)?))?;
         }
-        if let Some(mut file) = self.plot {
-            file.write_all(plot::draw(rows, self.is_forced)?.as_bytes())?;
+        if let Some(output) = self.plot {
+            let picture = plot::draw(rows, self.is_forced)?;
+            output.write(|file| file.write_all(picture.as_bytes()))?;
         }
         let head = [
             "operation",

@@ -178,11 +178,15 @@ pub fn read(path: &Path) -> Result<Trace> {
             let fault = if error.is_eof() { "truncated".into() } else { format!("damaged ({error})") };
             trace.remarks.insert(
                 0,
-                format!("the trace is {fault} after {} events, and only those are shown", trace.events),
+                format!("the trace is {fault} after {} events, and only those are shown, so whole ranks may be missing", trace.events),
             );
         }
-        (Some(format), _) => bail!("it is a trace of format {format}, which needs a newer rankwise"),
-        (None, Err(error)) if error.is_eof() => bail!("it is empty, or truncated before its first event"),
+        (Some(format), _) => {
+            bail!("it is a trace of format {format}, and this rankwise reads format {FORMAT}")
+        }
+        (None, Err(error)) if error.is_eof() => {
+            bail!("it is empty, or truncated with no sign that it is a trace of ours")
+        }
         (None, Err(error)) => bail!("it is not a trace of `rankwise run --trace`: {error}"),
         (None, Ok(())) => bail!("it is JSON, but not a trace of `rankwise run --trace`"),
     }

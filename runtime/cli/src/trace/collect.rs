@@ -3,9 +3,9 @@
 use std::{
     collections::HashMap,
     fs::File,
-    io::{self, BufWriter, Read, Seek, SeekFrom, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
     ops::Range,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Context, Result};
@@ -14,10 +14,10 @@ use super::{
     chrome::{NEXT_PROGRAM, Writer},
     convert::Journal,
 };
+use crate::output::Output;
 
 pub struct Collector {
-    path: PathBuf,
-    output: File,
+    output: Output,
     /// All journals' pieces as they came, so that only one journal at a time is in memory.
     spool: File,
     /// When each one's process ended, and where its pieces lie.
@@ -30,11 +30,10 @@ pub struct Collector {
 impl Collector {
     /// Fails before the job starts, if it will.
     pub fn new(path: &Path) -> Result<Self> {
-        let output =
-            File::create(path).with_context(|| format!("cannot write the trace to {}", path.display()))?;
+        let output = Output::reserve(path)?;
         let (spool, (journals, current, failure)) =
             (tempfile::tempfile().context("cannot make a file for the trace")?, Default::default());
-        Ok(Self { path: path.into(), output, spool, journals, current, failure })
+        Ok(Self { output, spool, journals, current, failure })
     }
 
     pub fn begin(&mut self, agent: usize, ended: u64) {
@@ -52,16 +51,16 @@ impl Collector {
 
     pub fn finish(mut self) -> Result<()> {
         let failure = self.failure.take();
-        self.write()
-            .and(failure.map_or(Ok(()), Err))
-            .with_context(|| format!("cannot write the trace to {}", self.path.display()))?;
         if self.journals.is_empty() {
-            eprintln!("rankwise: the trace is empty, as no rank has joined the job");
+            eprintln!("rankwise: nothing was traced, as no rank has joined the job");
+        }
+        if !self.journals.is_empty() || self.output.was_empty {
+            self.output.write(|file| self.write(file).and(failure.map_or(Ok(()), Err)))?;
         }
         Ok(())
     }
 
-    fn write(&self) -> io::Result<()> {
+    fn write(&self, file: impl Write) -> io::Result<()> {
         let mut order = Vec::new();
         for (index, (_, pieces)) in self.journals.iter().enumerate() {
             // The rank and the first offset are at the start.
@@ -71,8 +70,7 @@ impl Collector {
             );
         }
         order.sort_unstable();
-        let (mut writer, origin) =
-            (Writer::new(BufWriter::new(&self.output))?, order.iter().map(|&(_, origin, _)| origin).min());
+        let (mut writer, origin) = (Writer::new(file)?, order.iter().map(|&(_, origin, _)| origin).min());
         for programs in order.chunk_by(|one, other| one.0 == other.0) {
             for (program, &(rank, _, index)) in (0..).zip(programs) {
                 let (ended, pieces) = &self.journals[index];

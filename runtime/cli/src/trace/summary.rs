@@ -80,7 +80,14 @@ impl Summary {
                 rows[site].calls, rows[site].operation, rows[site].site
             )
         };
-        let remarks = trace.remarks.iter().cloned().chain(trace.failures.iter().map(failure)).collect();
+        let mut remarks =
+            Vec::from_iter(trace.remarks.iter().cloned().chain(trace.failures.iter().map(failure)));
+        // Where a trace has gaps, a rank may have come unseen.
+        if trace.remarks.is_empty() {
+            remarks.extend(absences(trace).into_iter().map(|(site, rank)| {
+                format!("rank {rank} never came to the {} at {}", rows[site].operation, rows[site].site)
+            }));
+        }
         rows.sort_by(|one, other| {
             other
                 .each(other.exposed)
@@ -100,6 +107,23 @@ impl Summary {
 
 pub fn is_number(column: usize) -> bool {
     (2..7).contains(&column)
+}
+
+/// Each site of a failed collective, with the ranks whose last call on its communicator was the one before.
+fn absences(trace: &Trace) -> BTreeSet<(usize, u64)> {
+    let (mut latest, mut failed) = (BTreeMap::new(), HashMap::new());
+    for (pid, process) in &trace.processes {
+        for operation in &process.operations {
+            let Some((key, number)) = operation.collective else { continue };
+            let last = latest.entry((key, pid % NEXT_PROGRAM)).or_insert(number);
+            *last = number.max(*last);
+            if trace.failures.contains_key(&operation.site) {
+                failed.insert((key, number), operation.site);
+            }
+        }
+    }
+    let absent = |((key, rank), last): (_, u64)| Some((*failed.get(&(key, last.checked_add(1)?))?, rank));
+    latest.into_iter().filter_map(absent).collect()
 }
 
 fn headline(trace: &Trace) -> String {
