@@ -6,9 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::poll;
+use futures::{FutureExt, poll};
 use rankwise::{Settings, op::Sum};
-use rankwise_tests::{assert_error, job_with, link, settings, try_job};
+use rankwise_tests::{assert_error, assert_holds, job_with, link, settings, try_job};
 
 const PEER_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -91,6 +91,17 @@ fn operators_that_block_hold_up_neither_start_nor_other_operations() {
         }
         drop(closed);
         assert!(blocked.into_iter().all(|sum| sum.wait() == Ok(2)));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_request_that_is_awaited_twice_says_so() {
+    job_with(settings(), 1, async |mut world| {
+        let mut request = world.barrier().start();
+        (&mut request).await?;
+        let panic = std::panic::AssertUnwindSafe(request).catch_unwind().await.unwrap_err();
+        assert_holds(panic.downcast_ref::<String>().unwrap(), &["barrier was awaited again"]);
         Ok(())
     });
 }

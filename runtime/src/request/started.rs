@@ -246,6 +246,11 @@ impl<W: Work> Outcome<W::Output> for Started<W> {
         // Otherwise a worker is at it, and wakes this request at the end.
         let stage = if ended { Some(self.stage.lock()) } else { self.stage.try_lock() };
         let Some(mut stage) = stage else { return Poll::Pending };
+        assert!(
+            !matches!(*stage, Stage::Gone),
+            "this {} was awaited again after it gave its outcome",
+            self.name
+        );
         let request = {
             let mut flags = self.alarm.flags.lock();
             flags.in_foreground = Some(false);
