@@ -90,7 +90,7 @@ impl Link {
             (rate @ 1.0.., "kbit") => self.bits_per_second = rate * 1e3,
             (rate @ 0.001.., "mbit") => self.bits_per_second = rate * 1e6,
             (rate @ 0.001.., "gbit") => self.bits_per_second = rate * 1e9,
-            (loss @ ..100.0, "%") => self.loss = loss / 100.0,
+            (loss @ ..=100.0, "%") => self.loss = loss / 100.0,
             _ => return None,
         }
         Some(())
