@@ -39,7 +39,7 @@ pub use quic::{Assumption, Estimate, PathState};
 #[cfg(unix)]
 pub use rendezvous::exchange_over_pmi;
 pub use rendezvous::{Admission, Coordinator, Hosting, Joined, Party, Past, Place, announce_exit, join};
-pub use roster::{Member, Roster};
+pub use roster::{Member, Pretence, Roster};
 pub use secret::Secret;
 pub use shm::Memory;
 pub use ticket::Ticket;

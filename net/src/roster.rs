@@ -1,6 +1,6 @@
 //! Who belongs to a job.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, num::NonZero, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,9 +27,28 @@ pub struct Member {
     pub machine: u64,
     /// Equal for peers that also share a network stack.
     pub host: u64,
+    pub(crate) pretence: Option<Pretence>,
     /// What it may use of its machine.
     pub processors: io::Processors,
     pub(crate) memory: Option<io::memory::Handle>,
+}
+
+/// How the peers of one host pretend to be on several. Each says it for itself, so that all see the same hosts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pretence {
+    /// Each run of this many peers is a host.
+    RunsOf(NonZero<usize>),
+    /// The job falls into this many runs.
+    Runs(NonZero<usize>),
+}
+
+impl Pretence {
+    pub(crate) fn run_of(self, peer: usize, peers: usize) -> usize {
+        match self {
+            Self::RunsOf(each) => peer / each,
+            Self::Runs(runs) => peer * runs.get().min(peers) / peers,
+        }
+    }
 }
 
 impl Member {
@@ -49,6 +68,7 @@ impl Member {
             fingerprint: identity.fingerprint(),
             machine: io::machine(),
             host: io::host(),
+            pretence: None,
             processors: io::Processors::get(),
             memory: None,
         })
@@ -58,6 +78,12 @@ impl Member {
     #[must_use]
     pub fn sharing(self, memory: Option<&Memory>) -> Self {
         Self { memory: memory.map(Memory::handle), ..self }
+    }
+
+    /// The same peer, which may pretend to be on another host.
+    #[must_use]
+    pub fn pretending(self, pretence: Option<Pretence>) -> Self {
+        Self { pretence, ..self }
     }
 
     /// The same peer, which goes by the place and the name of `former`.
@@ -90,6 +116,18 @@ impl Roster {
     /// A number that tells the job from others.
     pub fn id(&self) -> u64 {
         u64::from_le_bytes(*self.members[0].fingerprint.first_chunk().expect("a hash has eight bytes"))
+    }
+
+    /// Moves each member to the host that it pretends to be on.
+    pub fn follow_pretences(self: &mut Arc<Self>) {
+        let peers = self.members.len();
+        for peer in 0..peers {
+            if let Some(pretence) = self.members[peer].pretence {
+                let member = &mut Arc::make_mut(self).members[peer];
+                member.host ^= pretence.run_of(peer, peers) as u64;
+                member.pretence = None;
+            }
+        }
     }
 
     /// For each member, the first one on its host.

@@ -253,10 +253,12 @@ impl Settings {
         Self { is_diagnosing: true, ..self }
     }
 
-    /// What tells the host that a rank pretends to be on from the others on its real one.
-    pub(crate) fn pretended_host(&self, rank: usize, ranks: usize) -> usize {
-        let site = self.link.and_then(|link| link.site_of(rank, ranks));
-        site.unwrap_or(if let Transport::Hosts(each) = self.transport { rank / each } else { 0 })
+    pub(crate) fn pretence(&self) -> Option<rankwise_net::Pretence> {
+        match (self.link.and_then(|link| link.sites), self.transport) {
+            (Some(sites), _) => Some(rankwise_net::Pretence::Runs(sites)),
+            (None, Transport::Hosts(each)) => Some(rankwise_net::Pretence::RunsOf(each)),
+            (None, _) => None,
+        }
     }
 
     pub(crate) fn shares_memory(&self) -> bool {

@@ -70,8 +70,8 @@ impl fmt::Display for Link {
 
 impl Link {
     /// The site of one of `ranks` ranks, if there are sites.
-    pub fn site_of(&self, rank: usize, ranks: usize) -> Option<usize> {
-        self.sites.map(|sites| rank * sites.get().min(ranks) / ranks)
+    pub(super) fn site_of(&self, rank: usize, ranks: usize) -> Option<usize> {
+        self.sites.map(|sites| crate::Pretence::Runs(sites).run_of(rank, ranks))
     }
 
     fn set(&mut self, part: &str) -> Option<()> {

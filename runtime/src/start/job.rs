@@ -83,7 +83,9 @@ impl Formed {
         let sockets =
             (0..ranks).map(|_| Socket::bind(Reach::Host, settings.ports)).collect::<Result<Vec<_>, _>>()?;
         let (identity, memory) = (Identity::generate()?, offer(settings, || Memory::for_threads(ranks)));
-        let member = |socket| Ok(Member::new(&identity, socket)?.sharing(memory.as_ref()));
+        let member = |socket| {
+            Ok(Member::new(&identity, socket)?.sharing(memory.as_ref()).pretending(settings.pretence()))
+        };
         let roster = Arc::new(Roster::new(sockets.iter().map(member).collect::<Result<_>>()?)?);
         let joined = |(rank, socket)| Joined::new(rank, roster.clone(), socket, NO_PAST);
         Ok(Self {
@@ -132,11 +134,7 @@ impl Formed {
         let Self { identity, memory, ranks, .. } = self;
         let (mut roster, first) = (ranks[0].roster.clone(), ranks[0].rank);
         let size = roster.members.len();
-        for (rank, host) in
-            (0..size).map(|rank| (rank, settings.pretended_host(rank, size))).filter(|&(_, host)| host > 0)
-        {
-            Arc::make_mut(&mut roster).members[rank].host ^= host as u64;
-        }
+        roster.follow_pretences();
         let Member { processors, machine, .. } = &roster.members[first];
         let neighbours =
             || roster.members.iter().enumerate().filter(|(_, member)| member.machine == *machine);
@@ -190,7 +188,8 @@ impl Applicant {
     pub fn new(settings: &Settings, reach: Reach) -> Result<Self> {
         let (identity, socket) = (Identity::generate()?, Socket::bind(reach, settings.ports)?);
         let memory = offer(settings, Memory::for_process);
-        let member = Member::new(&identity, &socket)?.sharing(memory.as_ref());
+        let member =
+            Member::new(&identity, &socket)?.sharing(memory.as_ref()).pretending(settings.pretence());
         Ok(Self { identity, memory, member, socket })
     }
 

@@ -88,6 +88,8 @@ async fn lanes(world: &mut Comm) -> Result<()> {
     drop(late);
     receive.await?;
     futures::future::try_join_all(sums).await?;
+    // The page labels only spans that are wide enough.
+    sleep(Duration::from_millis(100));
     drop(outer);
     world.set_name(HOSTILE);
     world.custom(HOSTILE, async |mut own| own.barrier().await).await
