@@ -38,7 +38,9 @@ pub use peers::{Content, MAX_FRAME, Peers, Piece};
 pub use quic::{Assumption, Estimate, PathState};
 #[cfg(unix)]
 pub use rendezvous::exchange_over_pmi;
-pub use rendezvous::{Admission, Coordinator, Hosting, Joined, Party, Past, Place, announce_exit, join};
+pub use rendezvous::{
+    Admission, Coordinator, Hosting, Joined, Party, Past, Place, announce_exit, join, printable,
+};
 pub use roster::{Member, Pretence, Roster};
 pub use secret::Secret;
 pub use shm::Memory;

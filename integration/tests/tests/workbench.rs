@@ -56,15 +56,14 @@ fn line_of<'a>(text: &'a str, first_word: &str) -> &'a str {
         .unwrap_or_else(|| panic!("no {first_word} in {text}"))
 }
 
+fn hidden_share(table: &str, operation: &str) -> i32 {
+    line_of(table, operation).split(' ').find_map(|word| word.strip_suffix('%')).unwrap().parse().unwrap()
+}
+
 fn assert_shares(trace: &Trace) {
     let text = finish(&mut report(&trace.path)).success();
     for (operation, right) in [("allreduce", 0), ("allgather", 50), ("alltoall", 100)] {
-        let share: i32 = line_of(&text, operation)
-            .split(' ')
-            .find_map(|word| word.strip_suffix('%'))
-            .unwrap()
-            .parse()
-            .unwrap();
+        let share = hidden_share(&text, operation);
         assert!((share - right).abs() <= 5, "{text}");
     }
     assert_holds(line_of(&text, "barrier"), &["traced.rs:", "rank 1, by 1"]);
@@ -385,12 +384,7 @@ fn overlap_finds_all_hidden_in_the_background_and_little_without_it() {
             .arg(program("rankwise"))
             .args("overlap allreduce --bytes 2000000 --compute 1.2 --work sleep --repeats 3".split(' '));
         let table = finish(command.env("RANKWISE_PROGRESS", progress)).success();
-        line_of(&table, "allreduce")
-            .split(' ')
-            .find_map(|word| word.strip_suffix('%'))
-            .unwrap()
-            .parse::<u32>()
-            .unwrap()
+        hidden_share(&table, "allreduce")
     };
     let shares = [share("both"), share("waiter")];
     assert!(shares[0] >= 95 && shares[1] <= 40, "{shares:?}");

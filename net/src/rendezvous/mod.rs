@@ -38,7 +38,7 @@ struct Request {
 }
 
 /// What a job that takes in newcomers brings along.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Past {
     /// How many of the roster's members, which are its first, were in the job before.
     pub elders: usize,
@@ -106,6 +106,6 @@ fn transport(silence: Duration) -> Arc<quinn::TransportConfig> {
 }
 
 /// Another party's text, made fit for a terminal.
-fn printable(text: &str, longest: usize) -> String {
+pub fn printable(text: &str, longest: usize) -> String {
     text.chars().take(longest).map(|c| if c.is_control() { '?' } else { c }).collect()
 }

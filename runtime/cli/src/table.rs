@@ -16,7 +16,7 @@ pub fn layout(rows: &[Vec<String>], is_number: impl Fn(usize) -> bool) -> String
 
 /// A user's text, made fit for a terminal.
 pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, "?")
+    rankwise_net::printable(text, usize::MAX)
 }
 
 /// Microseconds, to three figures in a unit that suits.

@@ -270,7 +270,7 @@ impl Actor {
 }
 
 fn printable(text: &str) -> String {
-    short(text).replace(char::is_control, "?")
+    rankwise_net::printable(short(text), usize::MAX)
 }
 
 /// The first few, and how many more there are.

@@ -201,7 +201,8 @@ impl State {
         let now = clock::now();
         self.node.receive(now);
         self.flush(now);
-        self.gate.as_ref().map(Gate::hold);
+        // Opening it for a moment lets the steps through that wait.
+        drop(self.gate.as_ref().map(Gate::hold));
     }
 
     /// Sends what operations have queued, and leaves the rest and the timers to the home task.

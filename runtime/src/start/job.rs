@@ -22,8 +22,6 @@ use crate::{
     settings::variable,
 };
 
-pub(super) const NO_PAST: Past = Past { elders: 0, ticket: None };
-
 /// One of this process's ranks, which it keeps in its job.
 pub(super) struct Seat(Arc<Tenure>);
 
@@ -87,7 +85,7 @@ impl Formed {
             Ok(Member::new(&identity, socket)?.sharing(memory.as_ref()).pretending(settings.pretence()))
         };
         let roster = Arc::new(Roster::new(sockets.iter().map(member).collect::<Result<_>>()?)?);
-        let joined = |(rank, socket)| Joined::new(rank, roster.clone(), socket, NO_PAST);
+        let joined = |(rank, socket)| Joined::new(rank, roster.clone(), socket, Past::default());
         Ok(Self {
             ranks: sockets.into_iter().enumerate().map(joined).collect(),
             identity,
@@ -218,7 +216,7 @@ impl Applicant {
         size: usize,
     ) -> Result<Formed> {
         let roster = rankwise_net::exchange_over_pmi(descriptor, rank, size, &self.member)?;
-        Ok(self.enter(rank, roster.into(), NO_PAST))
+        Ok(self.enter(rank, roster.into(), Past::default()))
     }
 }
 

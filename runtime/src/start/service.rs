@@ -10,7 +10,7 @@ use std::{
 };
 
 use rankwise_net::{
-    Admission, Coordinator, Hosting, Member, Party, Place, Roster, Secret, Ticket,
+    Admission, Coordinator, Hosting, Member, Party, Past, Place, Roster, Secret, Ticket,
     io::{Reach, on_own_thread},
 };
 
@@ -18,7 +18,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     Tenure,
-    job::{Applicant, Formed, NO_PAST},
+    job::{Applicant, Formed},
     launched::{in_background, split_address},
 };
 use crate::{Comm, Error, Result, Settings};
@@ -220,7 +220,7 @@ impl Service {
         }
         let applicant = self.applicant()?;
         let roster = Roster::new(vec![applicant.member.clone()])?;
-        Ok(self.open(applicant.enter(0, roster.into(), NO_PAST)).await?.regroup().await.ok())
+        Ok(self.open(applicant.enter(0, roster.into(), Past::default())).await?.regroup().await.ok())
     }
 
     fn applicant(&self) -> Result<Applicant> {

@@ -90,8 +90,10 @@ pub async fn serve() -> Result<ExitCode> {
         }
     };
     tokio::join!(run, forward);
-    for (journals, (rank, ended)) in journals.iter().cycle().zip(endings) {
-        journals.send(rank, ended.into_std(), &mut output).await.context("cannot pass the trace on")?;
+    if let Some(journals) = journals {
+        for (rank, ended) in endings {
+            journals.send(rank, ended.into_std(), &mut output).await.context("cannot pass the trace on")?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -117,8 +117,8 @@ fn axis(length: f64) -> String {
 }
 
 fn table(summary: &Summary) -> String {
-    let head = summary.cells().swap_remove(0);
-    let line = |(index, cells): (usize, Vec<String>)| {
+    let lines = summary.cells();
+    let line = |(index, cells): (usize, &Vec<String>)| {
         let row = index.checked_sub(1).map(|index| &summary.rows[index]);
         let cell = |(column, text): (usize, &String)| {
             let (tag, class) =
@@ -131,12 +131,12 @@ fn table(summary: &Summary) -> String {
             });
             format!(
                 r#"<{tag} class="{class}" data-head="{}">{}{}</{tag}>"#,
-                head[column],
+                lines[0][column],
                 escape(text),
                 bar.unwrap_or_default()
             )
         };
         format!("<tr>{}</tr>\n", cells.iter().enumerate().map(cell).collect::<String>())
     };
-    summary.cells().into_iter().enumerate().map(line).collect()
+    lines.iter().enumerate().map(line).collect()
 }

@@ -53,8 +53,10 @@ impl Summary {
                 );
             }
         }
+        let mut totals = (0.0, 0.0);
         for process in trace.processes.values() {
             let (coverage, mut by_site) = (Coverage::of(process), BTreeMap::<_, Vec<_>>::new());
+            totals = (totals.0 + length(&coverage.in_flight), totals.1 + length(&coverage.exposed));
             process.operations.iter().for_each(|operation| {
                 by_site.entry(operation.site).or_default().push((operation.start, operation.end))
             });
@@ -94,7 +96,7 @@ impl Summary {
                 .total_cmp(&one.each(one.exposed))
                 .then_with(|| one.site.cmp(&other.site))
         });
-        Self { headline: headline(trace), rows, remarks }
+        Self { headline: headline(trace, totals), rows, remarks }
     }
 
     /// A head, and then the rows.
@@ -126,11 +128,9 @@ fn absences(trace: &Trace) -> BTreeSet<(usize, u64)> {
     latest.into_iter().filter_map(absent).collect()
 }
 
-fn headline(trace: &Trace) -> String {
+fn headline(trace: &Trace, (in_flight, exposed): (f64, f64)) -> String {
     let ranks = BTreeSet::from_iter(trace.processes.keys().map(|pid| pid % NEXT_PROGRAM)).len();
     let (from, to) = extent(trace);
-    let all = trace.processes.values().map(|process| Coverage::of(process).totals());
-    let (in_flight, exposed) = all.fold((0.0, 0.0), |sums, totals| (sums.0 + totals.0, sums.1 + totals.1));
     let [length, in_flight_each, exposed_each] =
         [to - from, in_flight / ranks as f64, exposed / ranks as f64].map(time);
     let who = if ranks == 1 { "1 rank".into() } else { format!("{ranks} ranks") };

@@ -19,10 +19,6 @@ impl Coverage {
         }
     }
 
-    pub fn totals(&self) -> (f64, f64) {
-        [&self.in_flight, &self.exposed].map(|all| length(all)).into()
-    }
-
     /// For how long in these intervals, which are apart, the rank waited for anything.
     pub fn exposed_within(&self, intervals: &[Interval]) -> f64 {
         let within = |&(from, to): &Interval| {

@@ -135,7 +135,7 @@ fn sessions(script: &Script, wire: &Arc<Mutex<Wire>>, random: &mut fastrand::Rng
             (2.0, true),
             None,
         );
-        let (past, tenure) = (Past { elders: 0, ticket: None }, Tenure::new(&script.settings).into());
+        let (past, tenure) = (Past::default(), Tenure::new(&script.settings).into());
         Arc::new(Session { rank, roster: roster.clone(), reach: Reach::Network, past, tenure })
     };
     (0..script.ranks).map(session).collect()

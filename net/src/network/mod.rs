@@ -1,5 +1,7 @@
 //! One rank's QUIC links. No I/O, and no clock.
 
+mod relayed;
+
 use std::{
     collections::VecDeque,
     net::{Ipv6Addr, SocketAddr},
@@ -17,8 +19,6 @@ use crate::{
     path::{Path, PathInfo, PathKind, Paths, is_probe, repair, train::Siding},
     pool::{BLOCK, Pool},
     quic::{Assumption, Connection, Estimate, Outbox, PathState, Uplink, config},
-    relay::{self, Id},
-    rendezvous::obituary,
     tls::{SERVER_NAME, Tls},
 };
 
@@ -101,15 +101,6 @@ impl Network {
             next_check: now,
             nearest: Duration::MAX,
         })
-    }
-
-    pub(crate) fn use_relay(&mut self, (relay, key): (relay::Client, hmac::Key)) {
-        (self.paths.relay, self.obituary_key) = (Some(relay), Some(key));
-    }
-
-    /// Tells the relay that this member needs it no more.
-    pub(crate) fn leave_relay(&mut self) {
-        self.paths.relay.iter_mut().for_each(relay::Client::leave);
     }
 
     /// Of the peers that it has a link to, how many it has lately heard, and how many it has not.
@@ -320,30 +311,6 @@ impl Network {
         }
     }
 
-    /// Takes in datagrams that came one after the other, and lie `stride` apart.
-    pub fn receive(&mut self, now: Instant, batch: Batch, datagrams: BytesMut) {
-        if !self.paths.relay.as_ref().is_some_and(|relay| relay.is_relay(batch.route.remote)) {
-            return self.receive_unwrapped(now, batch, datagrams);
-        }
-        for packet in datagrams.chunks(batch.stride) {
-            let data =
-                self.paths.relay.as_mut().and_then(|relay| relay.receive(now, batch.route.remote, packet));
-            let Some((from, payload)) = data else { continue };
-            if let Some(place) = self.obituary_key.as_ref().and_then(|key| obituary::read(key, payload)) {
-                let exited = self.roster.members.iter().position(|member| member.place == Some(place));
-                exited.into_iter().for_each(|peer| self.note_exit(peer));
-            } else {
-                let batch = Batch { route: Route::to(from.address()), stride: payload.len() };
-                self.receive_unwrapped(now, batch, payload.into());
-            }
-        }
-    }
-
-    /// Notes that a member's process has ended.
-    pub fn note_exit(&mut self, peer: usize) {
-        self.unreachable.extend((peer != self.me).then_some((peer, Ending::Exited)));
-    }
-
     fn receive_unwrapped(&mut self, now: Instant, Batch { route, stride }: Batch, mut datagrams: BytesMut) {
         let mut peer = self.paths.peer_at(route.remote);
         while !datagrams.is_empty() {
@@ -388,18 +355,6 @@ impl Network {
             Some(DatagramEvent::Response(_)) | None => return,
         }
         self.stir(peer);
-    }
-
-    /// Writes the next datagrams to the empty `buffer`.
-    pub fn poll_transmit(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<Batch> {
-        if let Some(batch) = self.paths.relay.as_mut().and_then(|relay| relay.poll_transmit(now, buffer)) {
-            return Some(batch);
-        }
-        let batch = self.poll_unwrapped(now, buffer)?;
-        match (Id::at(batch.route.remote), &mut self.paths.relay) {
-            (Some(to), Some(relay)) => relay.wrap(to, batch.stride, buffer),
-            _ => Some(batch),
-        }
     }
 
     fn poll_unwrapped(&mut self, now: Instant, buffer: &mut Vec<u8>) -> Option<Batch> {
