@@ -110,6 +110,9 @@ pub enum Cause {
         /// Those that are not known to have exited, or a service's names.
         members: usize,
     },
+    /// Ranks wait for each other in [`block_alone`](crate::Mailbox::block_alone), as this text tells.
+    #[error("deadlock: none of these ranks can go on{0}")]
+    Deadlock(String),
     /// A message is not a value of the type asked for.
     #[error("{0}")]
     Serde(String),

@@ -28,6 +28,7 @@ pub mod buffer;
 mod comm;
 mod driver;
 mod error;
+pub mod foreign;
 mod layer;
 mod request;
 mod settings;

@@ -29,6 +29,7 @@ pub struct Settings {
     pub(crate) relay: Option<(Vec<SocketAddr>, Secret)>,
     pub(crate) start_timeout: Duration,
     pub(crate) is_diagnosing: bool,
+    pub(crate) omits_sites: bool,
     pub(crate) progress: Progress,
     pub(crate) spin: Option<Duration>,
     pub(crate) actor_cores: Vec<usize>,
@@ -104,6 +105,7 @@ impl Default for Settings {
             relay: None,
             start_timeout: Duration::from_secs(60),
             is_diagnosing: false,
+            omits_sites: false,
             progress: Progress::Both,
             spin: None,
             actor_cores: Vec::new(),
@@ -244,6 +246,12 @@ impl Settings {
     #[must_use]
     pub fn actor_cores(self, cores: impl IntoIterator<Item = usize>) -> Self {
         Self { actor_cores: cores.into_iter().collect(), ..self }
+    }
+
+    /// For [bindings](crate::foreign): errors and traces name no places in Rust's source.
+    #[must_use]
+    pub fn without_call_sites(self) -> Self {
+        Self { omits_sites: true, ..self }
     }
 
     /// For `rankwise doctor`: the job starts even if some ranks cannot reach each other, and has no map.

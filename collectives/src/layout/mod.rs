@@ -359,6 +359,25 @@ impl Layout {
         *self.0.signature.get_or_init(|| self.0.pattern.signature())
     }
 
+    /// From the lowest byte that it selects to just past the highest.
+    ///
+    /// ```
+    /// # use rankwise_collectives::layout::Layout;
+    /// assert_eq!(Layout::of::<u16>().strided(2, 1, -3)?.reach(), -6..2);
+    /// # Ok::<(), rankwise_collectives::Fault>(())
+    /// ```
+    pub fn reach(&self) -> Range<isize> {
+        self.0.reach.clone()
+    }
+
+    /// Whether `count` copies select one run of plain bytes, in order.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_dense(&self, count: usize) -> bool {
+        matches!(self.0.shape, Shape::Run { flags: false })
+            && (count <= 1 || self.extent() == self.0.packed as isize)
+    }
+
     pub(crate) fn run(len: usize, pattern: Pattern, flags: bool) -> Self {
         let (bounds, reach) = (0..len as isize, 0..len as isize);
         Node { shape: Shape::Run { flags }, packed: len, pattern, bounds, reach, ..Node::empty() }.into()

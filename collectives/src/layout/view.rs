@@ -93,6 +93,16 @@ impl<'a> View<'a> {
         })
     }
 
+    /// Views `len` packed bytes, reached from `origin` through copies of `layout`, or directly.
+    ///
+    /// # Safety
+    ///
+    /// Those bytes must be readable for `'a`, and `origin` not null if there is no layout.
+    #[inline]
+    pub unsafe fn foreign(origin: *mut u8, len: usize, layout: Option<Layout>, signature: Signature) -> Self {
+        Self { origin, len, layout, signature, unit: 1, array: None, borrow: PhantomData }
+    }
+
     /// Counts the bytes as elements of type `T`, which they must be.
     pub fn of<T: Element>(self) -> Result<Self, Fault> {
         if self.len > 0 && !(self.signature.matches(T::SIGNATURE) && self.len.is_multiple_of(T::PACKED)) {
@@ -145,7 +155,7 @@ impl<'a> View<'a> {
             Some(_) => return None,
         };
         // SAFETY: without a layout, or within one run of it, the invariant covers these very bytes.
-        Some(unsafe { &*ptr::slice_from_raw_parts(self.origin.offset(start), range.len()) })
+        Some(unsafe { &*ptr::slice_from_raw_parts(self.origin.wrapping_offset(start), range.len()) })
     }
 
     /// Fills `into` with the packed bytes from `offset` on.
@@ -210,6 +220,16 @@ impl<'a> ViewMut<'a> {
     ) -> Result<Self, Fault> {
         // SAFETY: the caller's promise.
         Ok(Self(unsafe { View::strided(first, shape, strides) }?, PhantomData))
+    }
+
+    /// Makes a view writable.
+    ///
+    /// # Safety
+    ///
+    /// Its bytes must be writable with any values for `'a`, and used by nothing else.
+    #[inline]
+    pub unsafe fn foreign(view: View<'a>) -> Self {
+        Self(view, PhantomData)
     }
 
     /// As [`View::of`].

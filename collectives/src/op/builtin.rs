@@ -4,7 +4,7 @@ use super::Reduce;
 
 macro_rules! operators {
     ($($(#[$doc:meta])* $name:ident),*) => {
-        $($(#[$doc])* #[derive(Debug, Clone, Copy)] pub struct $name;)*
+        $($(#[$doc])* #[derive(Debug, Clone, Copy, Default)] pub struct $name;)*
 
         pub(super) const NAMES: &[&str] = &[$(stringify!($name)),*];
     };

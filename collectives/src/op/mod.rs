@@ -5,10 +5,12 @@
 //! same inputs on the same number of ranks therefore give the same bits, on every network.
 
 mod builtin;
+mod packed;
 
 use std::marker::PhantomData;
 
 pub use builtin::{And, BitAnd, BitOr, BitXor, Located, Max, MaxLoc, Min, MinLoc, Or, Prod, Sum, Xor};
+pub use packed::Packed;
 
 use crate::element::{Element, Signature};
 

@@ -14,7 +14,7 @@ mod trace;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{host, join, relay, run, secret};
+use commands::{host, join, mpiexec, relay, run, secret};
 
 /// Message passing for async Rust: launches jobs, connects them and times them.
 #[derive(Parser)]
@@ -41,9 +41,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
     let work = async {
-        match command {
+        match Command::parse_from(mpiexec::translate(std::env::args_os())?) {
             Command::Run(arguments) => run::run(arguments).await,
             Command::Host(arguments) => host::run(arguments).await,
             Command::Join(arguments) => join::run(arguments).await,

@@ -115,7 +115,8 @@ impl Actor {
         task: TaskKey,
         location: &'static Location<'static>,
     ) -> (CallKey, Space, Site) {
-        let (site, age) = (self.contracts.site_of(location), self.tick());
+        let site = if self.omits_sites { 0 } else { self.contracts.site_of(location) };
+        let age = self.tick();
         let comm = self.comm(id);
         let number = comm.called;
         comm.called += 1;

@@ -8,6 +8,7 @@ mod atlas;
 mod calls;
 mod contracts;
 mod credit;
+mod deadlock;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 mod index;
@@ -95,6 +96,9 @@ pub(crate) struct Actor {
     open_calls: FxHashMap<Space, CallKey>,
     contracts: contracts::Contracts,
     pub waits: waits::Waits,
+    deadlock: deadlock::Deadlock,
+    /// Whether its calls are made by a binding, whose source tells users nothing.
+    pub omits_sites: bool,
     revoked: FxHashMap<CommId, Cause>,
     /// News of lost ranks, and whether it holds even if this rank is the one that is cut off.
     losses: Vec<(Frame, bool)>,
@@ -237,6 +241,8 @@ impl Actor {
             Frame::WhatTime => self.on_what_time(peer),
             Frame::Time(nanos) => self.on_time(nanos),
             Frame::Strained(symptom) => self.on_strained(peer, &symptom),
+            Frame::Search { seen, left } => return self.on_search(seen, left),
+            Frame::Suspect { suspects, account } => return self.on_suspect(peer, suspects, account),
             Frame::Closing => self.on_closing(peer),
             Frame::Goodbye { failure } => self.on_goodbye(peer, failure),
         }

@@ -39,7 +39,7 @@ pub(super) struct Message {
 pub(super) struct Receive {
     pub pattern: Pattern,
     pub age: u64,
-    task: TaskKey,
+    pub task: TaskKey,
     pub message: Option<MessageKey>,
 }
 
@@ -81,6 +81,10 @@ impl Message {
         self.arrived == self.len && !self.uncommitted
     }
 
+    pub fn is_read(&self) -> bool {
+        self.is_whole() && self.read == self.len
+    }
+
     fn new(peer: usize, envelope: Envelope, len: usize, cost: usize, payload: Payload) -> Self {
         let Envelope { space, tag, signature, contract, site } = envelope;
         Self {
@@ -119,6 +123,11 @@ impl Actor {
             .message
             .filter(|&key| !self.messages[key].uncommitted)
             .map(|key| self.describe(key))
+    }
+
+    /// Whether a receive has no message, not even one that may still be withdrawn.
+    pub fn is_unmatched(&self, receive: ReceiveKey) -> bool {
+        self.receives[receive].message.is_none()
     }
 
     /// The oldest unmatched message that fits the pattern.

@@ -35,6 +35,13 @@ pub(super) struct Send {
     allowed: Option<usize>,
 }
 
+impl Send {
+    /// Whether it can go no further until a receive matches it.
+    pub fn needs_match(&self) -> bool {
+        self.allowed.is_none_or(|allowed| allowed == self.written)
+    }
+}
+
 impl Actor {
     /// Has `fill` write up to `ready` more bytes of a message, and says how many. `None` is not now.
     pub fn write(

@@ -18,6 +18,8 @@ pub(crate) struct Tasks {
     due: SmallVec<[Waker; 2]>,
     /// How many more operations must run alone before that is taken to be the rule.
     wary: u8,
+    /// Changes whenever a task has been polled.
+    epoch: u32,
 }
 
 impl Tasks {
@@ -35,6 +37,7 @@ impl Tasks {
 
     #[inline]
     pub fn remove(&mut self, task: TaskKey) {
+        self.epoch = self.epoch.wrapping_add(1);
         if let Some(Some(waker)) = self.wakers.remove(task) {
             self.due.push(waker);
         }
@@ -46,7 +49,21 @@ impl Tasks {
     /// Sets the waker for the task's next news, and returns the one before.
     #[inline]
     pub fn set_waker(&mut self, task: TaskKey, waker: Option<Waker>) -> Option<Waker> {
+        self.epoch = self.epoch.wrapping_add(1);
         std::mem::replace(self.wakers.get_mut(task)?, waker)
+    }
+
+    pub fn epoch(&self) -> u32 {
+        self.epoch
+    }
+
+    /// Each task, and whether it sleeps.
+    pub fn all(&self) -> impl Iterator<Item = (TaskKey, bool)> {
+        self.wakers.iter().map(|(task, waker)| (task, waker.is_some()))
+    }
+
+    pub fn has_watchers(&self) -> bool {
+        !self.watchers.is_empty()
     }
 
     #[inline]

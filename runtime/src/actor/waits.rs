@@ -22,7 +22,7 @@ const SHOWN: usize = 4;
 const MOST_ACCOUNTS: usize = 16;
 
 /// What each rank waits for.
-type Accounts = BTreeMap<usize, String>;
+pub(super) type Accounts = BTreeMap<usize, String>;
 
 /// Counts a rank's sends and receives that were created and never polled, which its actor knows nothing of.
 #[derive(Debug, Clone, Default)]
@@ -84,7 +84,7 @@ impl Actor {
         self.waits.has_doubled = false;
         self.remind(before.map_or(0, |(_, age)| age));
         if let Some((_, accounts)) = self.waits.inquiry.take_if(|(due, _)| now >= *due) {
-            let (me, lines) = (self.me, self.lines(accounts));
+            let (me, lines) = (self.me, self.lines(0..self.peers.len(), accounts));
             self.waits
                 .notices
                 .push(format!("rank {me} has waited long. That is no error if another is only slow.{lines}"));
@@ -128,7 +128,7 @@ impl Actor {
         let is_whole =
             (0..self.peers.len()).all(|peer| has_answered(peer) || self.check_speaking(peer).is_err());
         let accounts = self.waits.asked.take_if(|_| is_whole || is_time)?;
-        Some(format!("a job of {} ranks:{}", self.peers.len(), self.lines(accounts)))
+        Some(format!("a job of {} ranks:{}", self.peers.len(), self.lines(0..self.peers.len(), accounts)))
     }
 
     pub(super) fn on_inquiry(&mut self, peer: usize, is_for_notice: bool) {
@@ -164,9 +164,9 @@ impl Actor {
     }
 
     /// A line for each account, with the ranks that have given it.
-    fn lines(&self, mut accounts: Accounts) -> String {
+    pub(super) fn lines(&self, ranks: impl Iterator<Item = usize>, mut accounts: Accounts) -> String {
         let mut groups: Vec<(String, Vec<usize>)> = Vec::new();
-        for rank in 0..self.peers.len() {
+        for rank in ranks {
             let silence = if self.check_speaking(rank).is_err() {
                 "has shut down or is lost"
             } else {
@@ -269,7 +269,7 @@ impl Actor {
     }
 }
 
-fn printable(text: &str) -> String {
+pub(super) fn printable(text: &str) -> String {
     rankwise_net::printable(short(text), usize::MAX)
 }
 

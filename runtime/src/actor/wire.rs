@@ -1,9 +1,12 @@
 //! The frames that actors exchange, encoded with postcard.
 
+use std::collections::BTreeSet;
+
 use rankwise_collectives::{Contract, element::Signature};
 use rankwise_net::{Estimate, Peers};
 use serde::{Deserialize, Serialize};
 
+use super::deadlock::Suspects;
 use crate::Cause;
 
 /// An envelope is never longer.
@@ -133,6 +136,16 @@ pub(super) enum Frame {
     /// The sender's last frame, and why it fails, if it does.
     Goodbye {
         failure: Option<String>,
+    },
+    /// A search for a deadlock: the ranks that it has found stuck, and those that could help them.
+    Search {
+        seen: Suspects,
+        left: BTreeSet<usize>,
+    },
+    /// The sender is still stuck as a search found it. It adds its account once it has that from all suspects.
+    Suspect {
+        suspects: Suspects,
+        account: Option<String>,
     },
 }
 

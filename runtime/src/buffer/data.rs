@@ -61,7 +61,9 @@ pub struct Finished {
 pub trait Holder<F>: Buffers + Sized {
     type Output;
 
-    const RUNS_USER_CODE: bool = false;
+    fn runs_user_code(&self) -> bool {
+        false
+    }
 
     fn parts(&mut self) -> (&mut dyn Buffers, Option<&dyn Operator>) {
         (self, None)
@@ -198,7 +200,7 @@ macro_rules! forward_buffers {
         }
     };
 }
-pub(super) use forward_buffers;
+pub(crate) use forward_buffers;
 
 /// An input, and a new `Vec` for the result.
 pub struct Fresh<B: Buffer>(Pair<B, Vec<B::Element>>);

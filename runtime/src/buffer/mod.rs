@@ -30,7 +30,7 @@ mod serde;
 use std::{any::Any, sync::Arc};
 
 pub use data::{Data, form};
-pub(crate) use data::{Finished, Holder};
+pub(crate) use data::{Finished, Holder, forward_buffers};
 pub use laid::Laid;
 pub use loan::{Lend, Loan};
 pub use operands::Operands;
@@ -80,6 +80,10 @@ pub trait Buffer: Send {
 pub trait BufferMut: Buffer {
     #[doc(hidden)]
     const GROWS: bool = false;
+
+    /// Whether it takes any message, as far as that fits.
+    #[doc(hidden)]
+    const TRUNCATES: bool = false;
 
     #[doc(hidden)]
     fn view_mut(&mut self) -> Result<ViewMut<'_>, Fault>;

@@ -47,7 +47,10 @@ impl<H: Buffers, O: Send> Buffers for Reducing<H, O> {
 
 impl<F, H: Holder<F>, T: crate::Element, O: Reduce<T>> Holder<F> for Reducing<H, Elementwise<T, O>> {
     type Output = H::Output;
-    const RUNS_USER_CODE: bool = !O::BUILT_IN;
+
+    fn runs_user_code(&self) -> bool {
+        !O::BUILT_IN
+    }
 
     fn parts(&mut self) -> (&mut dyn Buffers, Option<&dyn Operator>) {
         (&mut self.0, Some(&self.1))

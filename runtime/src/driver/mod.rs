@@ -42,6 +42,7 @@ const IDLE: Duration = Duration::from_millis(900);
 pub(crate) struct Rank {
     pub me: usize,
     pub is_emulated: bool,
+    pub omits_sites: bool,
     /// As in a [`Location`](rankwise_collectives::Location).
     pub crowding: f64,
     pub receive_limit: usize,
@@ -88,7 +89,7 @@ impl Rank {
     ) -> Arc<Self> {
         let mut actor = Actor::new(me, ranks, settings.budget);
         (actor.waits.patience, actor.keeps_losses_to_itself) = (settings.wait_notice, settings.is_diagnosing);
-        actor.linger = settings.peer_timeout;
+        (actor.linger, actor.omits_sites) = (settings.peer_timeout, settings.omits_sites);
         actor.alignment.tracer = tracer.clone();
         let (progress, is_emulated) = (settings.progress, node.emulator.is_some());
         let manner =
@@ -111,6 +112,7 @@ impl Rank {
         Arc::new(Self {
             me,
             is_emulated,
+            omits_sites: settings.omits_sites,
             crowding,
             receive_limit,
             progress,

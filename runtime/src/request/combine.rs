@@ -106,6 +106,10 @@ impl<W: Work, T, F: FnOnce(W::Output) -> T + Send> Work for Map<W, F> {
         self.0.advance(cx)
     }
 
+    fn withdraw(&mut self) -> bool {
+        self.0.withdraw()
+    }
+
     fn finish(&mut self) -> Result<T> {
         self.0.finish().map(self.1.take().expect("an operation is not polled after its end"))
     }

@@ -1,5 +1,6 @@
 //! Operations as futures, and as requests that run in the background.
 
+mod blocking;
 mod combine;
 mod scope;
 mod started;
@@ -9,10 +10,11 @@ use std::{
     ops::Range,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll, Waker, ready},
+    task::{Context, Poll, ready},
     time::Instant,
 };
 
+pub use blocking::block_on;
 pub use scope::{Scope, scope};
 use started::Started;
 
@@ -45,6 +47,12 @@ pub trait Work: Send + Unpin {
     /// Does all that can be undone, or that need not be.
     #[doc(hidden)]
     fn advance(&mut self, cx: &mut Context<'_>) -> Poll<()>;
+
+    /// Says whether no other rank can notice if it is dropped now, and keeps that so.
+    #[doc(hidden)]
+    fn withdraw(&mut self) -> bool {
+        false
+    }
 
     /// Hands the outcome to the user.
     #[doc(hidden)]
@@ -165,6 +173,22 @@ impl<T> Request<'_, T> {
     pub fn cancel(self) {
         self.0.abandon(true);
     }
+
+    /// Cancels a receive that has matched no message, or a send that has not ended.
+    ///
+    /// ```
+    /// # rankwise::doctest(1, async |world| {
+    /// assert!(world.send_synchronous(0, 0, 1u8).start().try_cancel().is_ok());
+    /// assert!(world.recv::<u8>(0, 0).start().try_cancel().is_ok());
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Any other request comes back, and goes on.
+    pub fn try_cancel(self) -> Result<(), Self> {
+        if self.0.withdraw() { Ok(()) } else { Err(self) }
+    }
 }
 
 impl<T> Future for Request<'_, T> {
@@ -184,29 +208,5 @@ impl<T> Drop for Request<'_, T> {
 impl<T> fmt::Debug for Request<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request").field("ended", &self.0.has_ended()).finish()
-    }
-}
-
-/// Runs a future on this thread. None of rankwise's needs a runtime, so a program can do without one.
-///
-/// ```
-/// let mut world = rankwise::block_on(rankwise::init())?;
-/// world.barrier().wait()?;
-/// rankwise::block_on(world.shutdown())?;
-/// # Ok::<(), rankwise::Error>(())
-/// ```
-pub fn block_on<F: Future>(future: F) -> F::Output {
-    struct Unpark(std::thread::Thread);
-    impl std::task::Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let (waker, mut future) = (Waker::from(Arc::new(Unpark(std::thread::current()))), std::pin::pin!(future));
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => std::thread::park(),
-        }
     }
 }

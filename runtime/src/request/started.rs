@@ -24,6 +24,7 @@ pub(super) trait Outcome<T>: Send + Sync {
     fn has_ended(&self) -> bool;
     fn times(&self) -> Option<Range<Instant>>;
     fn test(&self) -> bool;
+    fn withdraw(&self) -> bool;
     /// Nobody will take the outcome. With `cancel`, that ends even a receive in a scope.
     fn abandon(&self, cancel: bool);
 }
@@ -290,6 +291,17 @@ impl<W: Work> Outcome<W::Output> for Started<W> {
             std::thread::yield_now();
         }
         self.has_ended()
+    }
+
+    fn withdraw(&self) -> bool {
+        let mut stage = self.stage.lock();
+        let Stage::Running(work) = &mut *stage else { return false };
+        let is_withdrawn = work.withdraw();
+        if is_withdrawn {
+            *stage = Stage::Gone;
+            self.end(&mut stage);
+        }
+        is_withdrawn
     }
 
     fn abandon(&self, cancel: bool) {

@@ -130,7 +130,7 @@ impl Tracer {
     pub fn note_call(
         &self,
         operation: &'static str,
-        origin: Origin,
+        origin: Option<Origin>,
         (id, communicator): (CommId, &str),
         subject: Subject,
     ) -> Option<Mark> {
@@ -140,9 +140,14 @@ impl Tracer {
             known.clear();
         }
         let place = *known
-            .entry((std::ptr::from_ref(origin).addr(), operation.as_ptr().addr(), key))
+            .entry((
+                origin.map_or(0, |origin| std::ptr::from_ref(origin).addr()),
+                operation.as_ptr().addr(),
+                key,
+            ))
             .or_insert_with(|| {
-                let (operation, file, line) = (short(operation), short(origin.file()), origin.line());
+                let (file, line) = origin.map_or(("", 0), |origin| (short(origin.file()), origin.line()));
+                let operation = short(operation);
                 journal.write(at, &Record::Place { operation, file, line, communicator, key });
                 std::mem::replace(places, places.wrapping_add(1))
             });

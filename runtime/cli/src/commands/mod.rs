@@ -3,6 +3,7 @@
 pub mod host;
 pub mod join;
 mod meeting;
+pub mod mpiexec;
 mod program;
 pub mod relay;
 mod router;

@@ -266,7 +266,7 @@ impl<W: Write> Sheet<'_, W> {
             return Ok(start);
         };
         let mut args = Args {
-            site: Some(format!("{file}:{line}")),
+            site: (line > 0).then(|| format!("{file}:{line}")),
             communicator: Some(communicator.into()),
             ..Args::default()
         };

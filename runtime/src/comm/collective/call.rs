@@ -13,6 +13,7 @@ use super::Engine;
 use crate::{
     Cause, Comm, Operation, Result, Work,
     buffer::{Finished, Holder},
+    foreign::Collective,
     layer,
     request::Host,
 };
@@ -53,6 +54,25 @@ impl<T> Delivery<T> for OnlyIf {
 }
 
 impl Comm {
+    /// Makes a collective call that is chosen at run time. [`foreign`](crate::foreign) has an example.
+    ///
+    /// Its errors and cancel safety are those of the method that its kind names.
+    #[inline]
+    #[track_caller]
+    pub fn call(
+        &mut self,
+        root: Option<usize>,
+        call: Collective,
+    ) -> Operation<impl Work<Output = ()> + use<>> {
+        self.collective(call.kind, root, call.hold(root.is_some()), Nothing)
+    }
+
+    /// Takes a collective's number, and no part in it.
+    #[track_caller]
+    pub(in crate::comm) fn skip(&mut self) {
+        Engine::open(self.context.clone(), "stand_by").close(Some(Ok(())));
+    }
+
     /// Gives a collective its number, now, so that calls match in the order of the program's text.
     #[inline]
     #[track_caller]
@@ -128,16 +148,17 @@ where
     }
 
     fn runs_user_code(&self) -> bool {
-        H::RUNS_USER_CODE || matches!(self.stage, Stage::Layered(_))
+        self.held.as_ref().is_some_and(H::runs_user_code) || matches!(self.stage, Stage::Layered(_))
     }
 
     #[inline]
     fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
         let ending = match (&mut self.stage, &mut self.held) {
             (Stage::Plain, Some(held)) => {
+                let runs_user_code = held.runs_user_code();
                 let (buffers, operator) = held.parts();
                 let call = &mut Call { kind: self.kind, root: self.root, buffers, operator };
-                ready!(self.engine.poll(cx, call, H::RUNS_USER_CODE))
+                ready!(self.engine.poll(cx, call, runs_user_code))
                     .map_err(|cause| self.engine.context.error(self.kind.name(), cause))
             }
             (Stage::Layered(layers), held) => ready!(layers.as_mut().poll(cx)).map(|(back, result)| {

@@ -12,7 +12,8 @@ use crate::{
         Data, Operands,
         form::{Crossed, Gathered, Piece, Varying, Whole},
     },
-    comm::collective::{Always, OnlyIf},
+    comm::collective::{Always, Nothing, OnlyIf},
+    foreign::Collective,
 };
 
 /// The root of a collective on an [`InterComm`], as seen from the calling rank.
@@ -28,6 +29,24 @@ pub enum Root {
 /// buffers works in place. In the examples, ranks 0 and 1 of the world face ranks 2 and 3, and `root`
 /// is rank 0. Errors and cancel safety are those of [every collective](crate::Comm#collectives).
 impl InterComm {
+    /// As [`Comm::call`](crate::Comm::call).
+    #[track_caller]
+    pub fn call(
+        &mut self,
+        root: Option<Root>,
+        call: Collective,
+    ) -> Operation<impl Work<Output = ()> + use<>> {
+        let (kind, (index, checked)) = (call.kind, root.map(|root| self.root_index(root)).unzip());
+        let held = checked.unwrap_or(Ok(())).and_then(|()| call.hold(root.is_some()));
+        self.0.collective(kind, index, held, Nothing)
+    }
+
+    /// Stands for a collective whose root is another rank of this group, without naming that rank.
+    #[track_caller]
+    pub fn stand_by(&mut self) {
+        self.0.skip();
+    }
+
     /// Waits until every rank of the other group has called it.
     ///
     /// ```

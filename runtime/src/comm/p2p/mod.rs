@@ -86,6 +86,10 @@ impl Mailbox {
     pub fn name(&self) -> &str {
         &self.context.name
     }
+
+    pub(crate) fn host(&self) -> &crate::driver::Rank {
+        &self.context.host
+    }
 }
 
 impl fmt::Debug for Mailbox {

@@ -50,12 +50,7 @@ impl Mailbox {
     /// As for [`probe`](Self::probe).
     #[doc(alias = "iprobe")]
     pub fn try_probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Status>> {
-        let context = &*self.context;
-        let pattern =
-            context.pattern(from.into(), tag.into()).map_err(|fault| context.error("probe", fault))?;
-        let state = &mut *context.host.lock();
-        state.step_now();
-        look(context, state, pattern).map_err(|cause| context.error("probe", cause))
+        self.look_now("probe", from.into(), tag.into(), |_, _, status| status)
     }
 
     /// Waits for a message with this source and tag, and sets it aside for a receive of its own.
@@ -97,6 +92,41 @@ impl Mailbox {
         };
         let status = poll_fn(|cx| waiter.poll_fallible(&mut context.host.access(), cx, attempt)).await;
         Ok(Message { status: status.map_err(|cause| context.error("claim", cause))?, claim })
+    }
+
+    /// [`claim`](Self::claim) without waiting: `None` if no such message has arrived.
+    ///
+    /// # Errors
+    ///
+    /// As for [`probe`](Self::probe).
+    #[doc(alias = "improbe")]
+    pub fn try_claim(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Message>> {
+        self.look_now("claim", from.into(), tag.into(), |state, pattern, status| {
+            let posted = Some(Posted::new(state, pattern));
+            state.flush(crate::driver::now());
+            Message { status, claim: Claim { context: self.context.clone(), pattern, posted } }
+        })
+    }
+
+    fn look_now<T>(
+        &self,
+        name: &'static str,
+        from: Source,
+        tag: Tag,
+        take: impl FnOnce(&mut State, Pattern, Status) -> T,
+    ) -> Result<Option<T>> {
+        let context = &*self.context;
+        let pattern = context.pattern(from, tag).map_err(|fault| context.error(name, fault))?;
+        let mut state = context.host.lock();
+        state.step_now();
+        let found = look(context, &mut state, pattern).map_err(|cause| context.error(name, cause))?;
+        let taken = found.map(|status| take(&mut state, pattern, status));
+        drop(state);
+        if taken.is_none() && context.host.crowding > 0.0 {
+            // The sender may need this core.
+            std::thread::yield_now();
+        }
+        Ok(taken)
     }
 }
 

@@ -169,6 +169,16 @@ impl<B: BufferMut, T> Work for Recv<B, T> {
         Poll::Ready(())
     }
 
+    fn withdraw(&mut self) -> bool {
+        let state = &mut *self.context.host.lock();
+        let Some(posted) = self.posted.take_if(|posted| state.actor.is_unmatched(posted.key)) else {
+            return false;
+        };
+        posted.waiter.release(state);
+        state.actor.consume(posted.key);
+        true
+    }
+
     fn finish(&mut self) -> Result<(T, Status)> {
         let outcome = self.outcome.take().expect("an operation is not polled after its end");
         self.close(outcome.is_ok());
@@ -217,6 +227,10 @@ impl<B: BufferMut, T> Recv<B, T> {
         let mut read =
             vec![0; self.context.host.lock().actor.matched(posted.key).map_or(0, |message| message.read)];
         if let (false, Some(Ok(view))) = (read.is_empty(), self.buffer.as_ref().map(B::view)) {
+            if read.len() > view.len() {
+                // What was cut off cannot be put back.
+                return posted.end(&self.context, None);
+            }
             view.read(0, &mut read);
         }
         posted.end(&self.context, Some(read));
@@ -270,7 +284,7 @@ fn attempt<B: BufferMut>(
         if B::GROWS && state.actor.hand_parcel(message.key, |parcel| buffer.adopt(parcel)) {
             return Ok(Attempt::Done(context.status(&message, buffer.view()?.unit())));
         }
-        if *fitted != Some(message.key) {
+        if !B::TRUNCATES && *fitted != Some(message.key) {
             if B::GROWS {
                 Fault::check_growth(message.arrival.len, context.host.receive_limit)?;
             }
@@ -290,7 +304,10 @@ fn attempt<B: BufferMut>(
             if message.returned && !message.is_whole() { 0 } else { message.arrival.available.min(TURN) };
         let (mut view, mut at) = (buffer.view_mut()?, message.read);
         state.actor.read(message.key, len, |bytes| {
-            view.write(at, bytes);
+            let room = if B::TRUNCATES { view.len().saturating_sub(at) } else { bytes.len() };
+            if room > 0 {
+                view.write(at, &bytes[..room.min(bytes.len())]);
+            }
             at += bytes.len();
         });
         if at == message.arrival.len {

@@ -208,6 +208,10 @@ impl<D: Sendable> Work for Send<D> {
         Poll::Ready(())
     }
 
+    fn withdraw(&mut self) -> bool {
+        self.outcome.is_none()
+    }
+
     fn finish(&mut self) -> Result<D> {
         let outcome = self.outcome.take().expect("an operation is not polled after its end");
         let data = self.data.take().expect("a send keeps its data until it ends");
