@@ -60,7 +60,12 @@ impl Status {
 
 impl From<rankwise::Status> for Status {
     fn from(status: rankwise::Status) -> Self {
-        Self { source: status.source as i32, tag: status.tag as i32, bytes: status.count as i64, ..Self::EMPTY }
+        Self {
+            source: status.source as i32,
+            tag: status.tag as i32,
+            bytes: status.count as i64,
+            ..Self::EMPTY
+        }
     }
 }
 

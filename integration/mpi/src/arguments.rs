@@ -43,7 +43,11 @@ pub fn natural(value: impl Into<i64>, class: i32, name: &str) -> Result<usize> {
 /// Checks that a rank or an index is one of `len`.
 #[inline]
 pub fn below(value: i32, len: usize, class: i32, name: &str) -> Result<usize> {
-    ensure!(value >= 0 && (value as usize) < len, class, "`{name}` is {value}, but there are {len}, counted from 0");
+    ensure!(
+        value >= 0 && (value as usize) < len,
+        class,
+        "`{name}` is {value}, but there are {len}, counted from 0"
+    );
     Ok(value as usize)
 }
 

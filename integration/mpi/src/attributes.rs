@@ -68,14 +68,25 @@ impl Convention {
 }
 
 impl Key {
-    fn create(owner: Owner, [copy, delete, state]: [usize; 3], convention: Convention, key: &Cell<i32>) -> Result {
-        let make = |handle: Handle| Arc::new(Self { number: handle.number(), owner, copy, delete, state, convention });
+    fn create(
+        owner: Owner,
+        [copy, delete, state]: [usize; 3],
+        convention: Convention,
+        key: &Cell<i32>,
+    ) -> Result {
+        let make = |handle: Handle| {
+            Arc::new(Self { number: handle.number(), owner, copy, delete, state, convention })
+        };
         key.set(KEYS.add_with(make).number());
         Ok(())
     }
 
     fn get(number: i32, owner: Owner) -> Result<Arc<Self>> {
-        ensure!(!(TAG_UB..=UNIVERSE_SIZE).contains(&number), ERR_KEYVAL, "key {number} is predefined, and only to be read");
+        ensure!(
+            !(TAG_UB..=UNIVERSE_SIZE).contains(&number),
+            ERR_KEYVAL,
+            "key {number} is predefined, and only to be read"
+        );
         let key = KEYS.get(number.into())?;
         ensure!(key.owner == owner, ERR_KEYVAL, "key {number} is for another kind of object");
         Ok(key)
@@ -92,11 +103,18 @@ impl Key {
         let code = match (copy, convention) {
             (COMM_NULL_COPY_FN, _) => return Ok(None),
             (COMM_DUP_FN, _) => return Ok(Some(value.clone())),
-            (_, Convention::Pointer) => callback!(copy, (object, number, state, word, &raw mut new, &raw mut flag) -> i32),
-            (_, Convention::Address) => subroutine!(copy, (&object.number(), &number, &state, &word, &raw mut new, &raw mut flag)),
+            (_, Convention::Pointer) => {
+                callback!(copy, (object, number, state, word, &raw mut new, &raw mut flag) -> i32)
+            }
+            (_, Convention::Address) => {
+                subroutine!(copy, (&object.number(), &number, &state, &word, &raw mut new, &raw mut flag))
+            }
             (_, Convention::Integer) => {
                 let (state, word, mut narrow) = (state as i32, word as i32, 0i32);
-                let code = subroutine!(copy, (&object.number(), &number, &state, &word, &raw mut narrow, &raw mut flag));
+                let code = subroutine!(
+                    copy,
+                    (&object.number(), &number, &state, &word, &raw mut narrow, &raw mut flag)
+                );
                 new = narrow as usize;
                 code
             }
@@ -111,7 +129,9 @@ impl Key {
             _ if delete == COMM_NULL_DELETE_FN => SUCCESS,
             Convention::Pointer => callback!(delete, (object, number, word, state) -> i32),
             Convention::Address => subroutine!(delete, (&object.number(), &number, &word, &state)),
-            Convention::Integer => subroutine!(delete, (&object.number(), &number, &(word as i32), &(state as i32))),
+            Convention::Integer => {
+                subroutine!(delete, (&object.number(), &number, &(word as i32), &(state as i32)))
+            }
         };
         Error::check_callback(code, "delete")
     }
@@ -124,7 +144,14 @@ impl Attributes {
         found.map_or_else(|| Key::get(number, owner).map(|_| None), |found| Ok(Some(found)))
     }
 
-    fn get(&self, key: i32, owner: Owner, value: &Cell<usize>, flag: &Cell<i32>, language: Language) -> Result {
+    fn get(
+        &self,
+        key: i32,
+        owner: Owner,
+        value: &Cell<usize>,
+        flag: &Cell<i32>,
+        language: Language,
+    ) -> Result {
         let found = self.find(key, owner)?;
         flag.set(found.is_some().into());
         found.inspect(|(_, found)| value.set(Convention::of(language, Convention::Address).show(found)));
@@ -184,7 +211,13 @@ fn predefined(key: i32) -> Option<Option<&'static AtomicI32>> {
     }
 }
 
-pub fn comm_get_attr(comm: Handle, key: i32, value: &Cell<usize>, flag: &Cell<i32>, language: Language) -> Result {
+pub fn comm_get_attr(
+    comm: Handle,
+    key: i32,
+    value: &Cell<usize>,
+    flag: &Cell<i32>,
+    language: Language,
+) -> Result {
     let comm = Communicator::get(comm)?;
     let Some(found) = predefined(key) else {
         return comm.attributes.get(key, Owner::Communicator, value, flag, language);
@@ -197,7 +230,13 @@ pub fn comm_get_attr(comm: Handle, key: i32, value: &Cell<usize>, flag: &Cell<i3
     Ok(())
 }
 
-pub fn type_get_attr(datatype: Handle, key: i32, value: &Cell<usize>, flag: &Cell<i32>, language: Language) -> Result {
+pub fn type_get_attr(
+    datatype: Handle,
+    key: i32,
+    value: &Cell<usize>,
+    flag: &Cell<i32>,
+    language: Language,
+) -> Result {
     Datatype::get(datatype)?.attributes.get(key, Owner::Datatype, value, flag, language)
 }
 
@@ -224,15 +263,43 @@ pub fn type_delete_attr(datatype: Handle, key: i32) -> Result {
     Datatype::get(datatype)?.attributes.delete(datatype, key, Owner::Datatype)
 }
 
-pub fn comm_create_keyval(copy: usize, delete: usize, key: &Cell<i32>, state: usize, language: Language) -> Result {
-    Key::create(Owner::Communicator, [copy, delete, state], Convention::of(language, Convention::Address), key)
+pub fn comm_create_keyval(
+    copy: usize,
+    delete: usize,
+    key: &Cell<i32>,
+    state: usize,
+    language: Language,
+) -> Result {
+    Key::create(
+        Owner::Communicator,
+        [copy, delete, state],
+        Convention::of(language, Convention::Address),
+        key,
+    )
 }
 
-pub fn keyval_create(copy: usize, delete: usize, key: &Cell<i32>, state: usize, language: Language) -> Result {
-    Key::create(Owner::Communicator, [copy, delete, state], Convention::of(language, Convention::Integer), key)
+pub fn keyval_create(
+    copy: usize,
+    delete: usize,
+    key: &Cell<i32>,
+    state: usize,
+    language: Language,
+) -> Result {
+    Key::create(
+        Owner::Communicator,
+        [copy, delete, state],
+        Convention::of(language, Convention::Integer),
+        key,
+    )
 }
 
-pub fn type_create_keyval(copy: usize, delete: usize, key: &Cell<i32>, state: usize, language: Language) -> Result {
+pub fn type_create_keyval(
+    copy: usize,
+    delete: usize,
+    key: &Cell<i32>,
+    state: usize,
+    language: Language,
+) -> Result {
     Key::create(Owner::Datatype, [copy, delete, state], Convention::of(language, Convention::Address), key)
 }
 

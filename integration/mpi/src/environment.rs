@@ -78,7 +78,8 @@ pub fn init_thread(level: i32, provided: &Cell<i32>) -> Result {
     let mut itself = world.channel_among(&world.group().include([world.rank()])?, "self")?;
     itself.set_name("self");
     let private = Mutex::new(Some(world.channel("mpi")?));
-    let (world, itself) = (Communicator::predefined(COMM_WORLD, world), Communicator::predefined(COMM_SELF, itself));
+    let (world, itself) =
+        (Communicator::predefined(COMM_WORLD, world), Communicator::predefined(COMM_SELF, itself));
     PROCESS.get_or_init(|| Process { world, itself, private, level, main: thread::current().id() });
     provided.set(level);
     Ok(())
@@ -151,7 +152,8 @@ pub fn free_mem(base: Address) -> Result {
 }
 
 pub fn get_processor_name(name: Array<u8>, len: &Cell<i32>) -> Result {
-    name.write_text(gethostname::gethostname().as_encoded_bytes(), MAX_PROCESSOR_NAME).map(|written| len.set(written))
+    name.write_text(gethostname::gethostname().as_encoded_bytes(), MAX_PROCESSOR_NAME)
+        .map(|written| len.set(written))
 }
 
 pub fn get_library_version(version: Array<u8>, len: &Cell<i32>) -> Result {
@@ -183,9 +185,15 @@ pub fn abi_get_info(info: &Cell<Handle>) -> Result {
 pub fn abi_get_fortran_info(info: &Cell<Handle>) -> Result {
     let sizes = [("logical", "4"), ("integer", "4"), ("real", "4"), ("double_precision", "8")];
     let sizes = sizes.map(|(kind, size)| (format!("mpi_{kind}_size"), size));
-    let sized = [("logical", &[1, 2, 4, 8, 16][..]), ("integer", &[1, 2, 4, 8, 16]), ("real", &[2, 4, 8, 16]), ("complex", &[4, 8, 16, 32])];
+    let sized = [
+        ("logical", &[1, 2, 4, 8, 16][..]),
+        ("integer", &[1, 2, 4, 8, 16]),
+        ("real", &[2, 4, 8, 16]),
+        ("complex", &[4, 8, 16, 32]),
+    ];
     let kinds = sized.iter().flat_map(|(kind, sizes)| sizes.iter().map(move |size| format!("{kind}{size}")));
-    let supported = kinds.chain(["double_complex".into()]).map(|kind| (format!("mpi_{kind}_supported"), "true"));
+    let supported =
+        kinds.chain(["double_complex".into()]).map(|kind| (format!("mpi_{kind}_supported"), "true"));
     info.set(Info::of(sizes.into_iter().chain(supported)).publish());
     Ok(())
 }

@@ -32,16 +32,23 @@ fn select(group: Handle, ranks: impl Iterator<Item = i32>, includes: bool, new: 
     let group = get(group)?;
     // One more than there are is enough to find a repeat.
     let ranks = ranks.take(group.len() + 1).map(|rank| below(rank, group.len(), ERR_RANK, "ranks"));
-    let listed = group.include(ranks.collect::<Result<Vec<_>>>()?).map_err(|fault| Error::new(ERR_RANK, fault))?;
+    let listed =
+        group.include(ranks.collect::<Result<Vec<_>>>()?).map_err(|fault| Error::new(ERR_RANK, fault))?;
     publish(if includes { listed } else { group.difference(&listed) }, new)
 }
 
 fn expand(n: i32, ranges: &Array<[i32; 3]>) -> Result<impl Iterator<Item = i32>> {
     let ranges = ranges.read(natural(n, ERR_ARG, "n")?)?.map(|range| range.map(i64::from));
     for [first, last, stride] in ranges.clone() {
-        ensure!(stride != 0 && (last - first) * stride >= 0, ERR_ARG, "steps of {stride} do not lead from {first} to {last}");
+        ensure!(
+            stride != 0 && (last - first) * stride >= 0,
+            ERR_ARG,
+            "steps of {stride} do not lead from {first} to {last}"
+        );
     }
-    Ok(ranges.flat_map(|[first, last, stride]| (0..=(last - first) / stride).map(move |step| (first + step * stride) as i32)))
+    Ok(ranges.flat_map(|[first, last, stride]| {
+        (0..=(last - first) / stride).map(move |step| (first + step * stride) as i32)
+    }))
 }
 
 pub fn group_incl(group: Handle, n: i32, ranks: Array<i32>, new: &Cell<Handle>) -> Result {
@@ -85,12 +92,20 @@ pub fn group_rank(group: Handle, rank: &Cell<i32>) -> Result {
     get(group).map(|group| rank.set(group.rank().map_or(UNDEFINED, |rank| rank as i32)))
 }
 
-pub fn group_translate_ranks(from: Handle, n: i32, ranks: Array<i32>, to: Handle, translated: Array<i32>) -> Result {
+pub fn group_translate_ranks(
+    from: Handle,
+    n: i32,
+    ranks: Array<i32>,
+    to: Handle,
+    translated: Array<i32>,
+) -> Result {
     let (from, to, n) = (get(from)?, get(to)?, natural(n, ERR_ARG, "n")?);
     for (rank, place) in ranks.read(n)?.zip(translated.cells(n)?) {
         place.set(match rank {
             PROC_NULL => rank,
-            _ => from.translate(below(rank, from.len(), ERR_RANK, ranks.name)?, &to).map_or(UNDEFINED, |rank| rank as i32),
+            _ => from
+                .translate(below(rank, from.len(), ERR_RANK, ranks.name)?, &to)
+                .map_or(UNDEFINED, |rank| rank as i32),
         });
     }
     Ok(())

@@ -64,7 +64,12 @@ impl Info {
 
 fn check_key(key: &[u8]) -> Result {
     let len = key.len();
-    ensure!((1..MAX_INFO_KEY as usize).contains(&len), ERR_INFO_KEY, "`key` has {len} characters, not 1 to {}", MAX_INFO_KEY - 1);
+    ensure!(
+        (1..MAX_INFO_KEY as usize).contains(&len),
+        ERR_INFO_KEY,
+        "`key` has {len} characters, not 1 to {}",
+        MAX_INFO_KEY - 1
+    );
     Ok(())
 }
 
@@ -97,7 +102,12 @@ pub fn info_free(info: &Cell<Handle>) -> Result {
 pub fn info_set(info: Handle, key: &[u8], value: &[u8]) -> Result {
     let (info, len) = (INFOS.get(info)?, value.len());
     check_key(key)?;
-    ensure!(len < MAX_INFO_VAL as usize, ERR_INFO_VALUE, "`value` has {len} characters, over {}", MAX_INFO_VAL - 1);
+    ensure!(
+        len < MAX_INFO_VAL as usize,
+        ERR_INFO_VALUE,
+        "`value` has {len} characters, over {}",
+        MAX_INFO_VAL - 1
+    );
     info.lock().set(key, value);
     Ok(())
 }
@@ -115,7 +125,13 @@ pub fn info_get(info: Handle, key: &[u8], len: i32, value: Array<u8>, flag: &Cel
     look_up(info, key, flag, |found| value.write_text(found, len.saturating_add(1)).map(drop))
 }
 
-pub fn info_get_string(info: Handle, key: &[u8], room: &Cell<i32>, value: Array<u8>, flag: &Cell<i32>) -> Result {
+pub fn info_get_string(
+    info: Handle,
+    key: &[u8],
+    room: &Cell<i32>,
+    value: Array<u8>,
+    flag: &Cell<i32>,
+) -> Result {
     natural(room.get(), ERR_ARG, "buflen")?;
     look_up(info, key, flag, |found| match room.replace(found.len() as i32 + 1) {
         0 => Ok(()),
@@ -135,5 +151,6 @@ pub fn info_get_nkeys(info: Handle, keys: &Cell<i32>) -> Result {
 }
 
 pub fn info_get_nthkey(info: Handle, n: i32, key: Array<u8>) -> Result {
-    Info::read(info, |info| key.write_text(&info.0[below(n, info.0.len(), ERR_ARG, "n")?].0, MAX_INFO_KEY)).map(drop)
+    Info::read(info, |info| key.write_text(&info.0[below(n, info.0.len(), ERR_ARG, "n")?].0, MAX_INFO_KEY))
+        .map(drop)
 }

@@ -78,7 +78,8 @@ impl<'a> Call<'a> {
     ) -> Result {
         let Self { comm, role, operator, kind, form } = self;
         // Ranks may start persistent collectives in any order, so each has a communicator to itself.
-        let own = matches!(form, Form::Persistent(_)).then(|| comm.core.lock().duplicate().map(|core| Box::new(Mutex::new(core))));
+        let own = matches!(form, Form::Persistent(_))
+            .then(|| comm.core.lock().duplicate().map(|core| Box::new(Mutex::new(core))));
         let own: Option<Box<Mutex<Core>>> = own.transpose()?;
         let root = match role {
             Role::Root => Some(comm.rank()),
@@ -86,7 +87,9 @@ impl<'a> Call<'a> {
             Role::Equal | Role::Bystander => None,
         };
         let describe = move || {
-            prepare().map(|(input, output, end)| (Collective { kind, input, output, operator: operator.clone() }, move |()| end()))
+            prepare().map(|(input, output, end)| {
+                (Collective { kind, input, output, operator: operator.clone() }, move |()| end())
+            })
         };
         if comm.remote.is_none() {
             return form.run(comm, move |comm| {

@@ -40,7 +40,9 @@ impl Scratch {
     fn hold(&mut self, datatype: &Datatype, count: usize, packed: &[u8]) -> Memory {
         // SAFETY: the store has room for these copies, and outlives the caller's use of them.
         let memory = unsafe { Memory::new(self.base, count, &datatype.map.layout) };
-        memory.and_then(|mut memory| memory.unpack(0, packed).map(|()| memory)).expect("the call wrote this type too")
+        memory
+            .and_then(|mut memory| memory.unpack(0, packed).map(|()| memory))
+            .expect("the call wrote this type too")
     }
 }
 
@@ -48,7 +50,11 @@ impl Own {
     fn call(&self, input: *mut u8, in_out: *mut u8, count: usize, mut datatype: Handle) {
         let (mut wide, mut narrow, mut number) = (count as i64, count as i32, datatype.number());
         let count = if self.is_large { (&raw mut wide).cast::<u8>() } else { (&raw mut narrow).cast() };
-        let datatype = if self.language == Language::C { (&raw mut datatype).cast::<u8>() } else { (&raw mut number).cast() };
+        let datatype = if self.language == Language::C {
+            (&raw mut datatype).cast::<u8>()
+        } else {
+            (&raw mut number).cast()
+        };
         callback!(self.function, (input, in_out, count, datatype));
     }
 
@@ -78,12 +84,23 @@ pub(super) fn operator(op: Handle, datatype: Handle) -> Result<Packed> {
     if let Some(predefined) = predefined::operator(op, &datatype) {
         return Ok(predefined);
     }
-    ensure!(!is_predefined(op), ERR_OP, "{op} is not defined for {}", datatype.handle.name().unwrap_or("derived datatypes"));
+    ensure!(
+        !is_predefined(op),
+        ERR_OP,
+        "{op} is not defined for {}",
+        datatype.handle.name().unwrap_or("derived datatypes")
+    );
     let own = OPERATORS.get(op)?;
     Ok(Packed::new(datatype.map.size(), move |left, right| own.combine(&datatype, left, right)))
 }
 
-pub fn op_create(function: usize, commutes: bool, op: &Cell<Handle>, language: Language, is_large: bool) -> Result {
+pub fn op_create(
+    function: usize,
+    commutes: bool,
+    op: &Cell<Handle>,
+    language: Language,
+    is_large: bool,
+) -> Result {
     ensure!(function != 0, ERR_ARG, "`user_fn` is null");
     op.set(OPERATORS.add(Own { function, commutes, language, is_large }));
     Ok(())
@@ -94,12 +111,15 @@ pub fn op_free(op: &Cell<Handle>) -> Result {
 }
 
 pub fn op_commutative(op: Handle, commutes: &Cell<i32>) -> Result {
-    commutes.set(if is_predefined(op) { !matches!(op, REPLACE | NO_OP) } else { OPERATORS.get(op)?.commutes }.into());
+    commutes.set(
+        if is_predefined(op) { !matches!(op, REPLACE | NO_OP) } else { OPERATORS.get(op)?.commutes }.into(),
+    );
     Ok(())
 }
 
 pub fn reduce_local(input: Address, in_out: Data, op: Handle) -> Result {
-    let (operator, first, mut second) = (operator(op, in_out.datatype)?, Data { address: input, ..in_out }.memory()?, in_out.memory()?);
+    let (operator, first, mut second) =
+        (operator(op, in_out.datatype)?, Data { address: input, ..in_out }.memory()?, in_out.memory()?);
     ensure!(!first.overlaps(&second), ERR_BUFFER, "`inbuf` and `inoutbuf` overlap");
     let (len, size) = (first.packed_len(), Datatype::get(in_out.datatype)?.map.size().max(1));
     let batch = BATCH.next_multiple_of(size);

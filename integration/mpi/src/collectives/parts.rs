@@ -31,7 +31,12 @@ impl Parts {
         Self { address, counts, displacements, datatypes: Datatypes::One(datatype) }
     }
 
-    pub fn typed(address: Address, counts: Numbers, displacements: Numbers, datatypes: Array<Handle>) -> Self {
+    pub fn typed(
+        address: Address,
+        counts: Numbers,
+        displacements: Numbers,
+        datatypes: Array<Handle>,
+    ) -> Self {
         Self { address, counts, displacements, datatypes: Datatypes::Each(datatypes) }
     }
 }

@@ -68,9 +68,14 @@ fn on_numbers(op: Handle, primitive: Primitive) -> Option<Packed> {
     };
     match class {
         _ if primitive.is_complex => reals!(primitive, |T| among!(op, Complex<T>, SUM => Sum, PROD => Prod)),
-        Class::Real | Class::Extended => reals!(primitive, |T| among!(op, T, SUM => Sum, PROD => Prod, MIN => Min, MAX => Max)),
-        _ => integers!(Primitive { class, ..primitive }, |T| among!(op, T, SUM => Sum, PROD => Prod, MIN => Min, MAX => Max,
-            LAND => And, LOR => Or, LXOR => Xor, BAND => BitAnd, BOR => BitOr, BXOR => BitXor)),
+        Class::Real | Class::Extended => {
+            reals!(primitive, |T| among!(op, T, SUM => Sum, PROD => Prod, MIN => Min, MAX => Max))
+        }
+        _ => integers!(
+            Primitive { class, ..primitive },
+            |T| among!(op, T, SUM => Sum, PROD => Prod, MIN => Min, MAX => Max,
+            LAND => And, LOR => Or, LXOR => Xor, BAND => BitAnd, BOR => BitOr, BXOR => BitXor)
+        ),
     }
 }
 
@@ -81,5 +86,6 @@ fn on_pairs(op: Handle, value: Primitive, index: Primitive) -> Option<Packed> {
     if index.class == Class::Real {
         return reals!(value, |V| located::<V, V>(op));
     }
-    integers!(index, |I| integers!(value, |V| located::<V, I>(op)).or_else(|| reals!(value, |V| located::<V, I>(op))))
+    integers!(index, |I| integers!(value, |V| located::<V, I>(op))
+        .or_else(|| reals!(value, |V| located::<V, I>(op))))
 }

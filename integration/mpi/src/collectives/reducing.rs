@@ -47,7 +47,13 @@ pub fn exscan(input: Address, output: Data, op: Handle, comm: Handle, form: Form
 }
 
 /// `whole` is the input, or in place the output, and `divide` gives that its parts.
-fn scatter_folded(call: Call<'_>, input: Address, whole: Data, own: Data, divide: impl FnOnce(Memory) -> Memory) -> Result {
+fn scatter_folded(
+    call: Call<'_>,
+    input: Address,
+    whole: Data,
+    own: Data,
+    divide: impl FnOnce(Memory) -> Memory,
+) -> Result {
     if !call.is_in_place(input) {
         return call.run(Some(divide(Data { address: input, ..whole }.memory()?)), own.memory()?);
     }
@@ -66,13 +72,24 @@ pub fn reduce_scatter_block(input: Address, own: Data, op: Handle, comm: Handle,
     })
 }
 
-pub fn reduce_scatter(input: Address, output: Address, counts: Numbers, datatype: Handle, op: Handle, comm: Handle, form: Form<'_>) -> Result {
+pub fn reduce_scatter(
+    input: Address,
+    output: Address,
+    counts: Numbers,
+    datatype: Handle,
+    op: Handle,
+    comm: Handle,
+    form: Form<'_>,
+) -> Result {
     // Neither group of an intercommunicator knows the other's counts, so there every rank gets the whole result.
     let kind = if Communicator::get(comm)?.remote.is_some() { Kind::Allreduce } else { Kind::ReduceScatter };
     let mut call = Call::new(kind, None, comm, form)?;
     call.operator = Some(operator(op, datatype)?);
-    let (counts, rank, size) = (counts.read(call.comm.size())?, call.comm.rank(), Datatype::get(datatype)?.map.size());
-    let total = counts.iter().try_fold(0i64, |total, &count| natural(count, ERR_COUNT, "recvcounts").map(|_| total.saturating_add(count)))?;
+    let (counts, rank, size) =
+        (counts.read(call.comm.size())?, call.comm.rank(), Datatype::get(datatype)?.map.size());
+    let total = counts.iter().try_fold(0i64, |total, &count| {
+        natural(count, ERR_COUNT, "recvcounts").map(|_| total.saturating_add(count))
+    })?;
     let (whole, own) = (Data::new(output, total, datatype), Data::new(output, counts[rank], datatype));
     let lens = counts.iter().map(|&count| count as usize * size);
     if kind == Kind::ReduceScatter {
@@ -84,7 +101,10 @@ pub fn reduce_scatter(input: Address, output: Address, counts: Numbers, datatype
         let (mut result, mut own) = (vec![0u8; input.packed_len()], own.clone());
         // SAFETY: the closure owns `result`, and the operation drops or calls that only when it has ended.
         let output = unsafe { Memory::new(result.as_mut_ptr(), result.len(), &Layout::of::<Raw>()) }?;
-        let keep_own = move || Ending { outcome: own.unpack(0, &result[start..][..own.packed_len()]).map_err(Error::from), ..Ending::EMPTY };
+        let keep_own = move || Ending {
+            outcome: own.unpack(0, &result[start..][..own.packed_len()]).map_err(Error::from),
+            ..Ending::EMPTY
+        };
         Ok((Some(input.clone()), output, keep_own))
     })
 }

@@ -31,7 +31,11 @@ impl Communicator {
 
     fn subgroup(&self, group: Handle) -> Result<Group> {
         let group = groups::get(group)?;
-        ensure!(group.difference(&self.group()).is_empty(), ERR_GROUP, "`group` has ranks that the communicator lacks");
+        ensure!(
+            group.difference(&self.group()).is_empty(),
+            ERR_GROUP,
+            "`group` has ranks that the communicator lacks"
+        );
         Ok(group)
     }
 }
@@ -42,7 +46,11 @@ fn among(parent: &Comm, group: &Group, name: &str) -> Result<Option<Comm>> {
 }
 
 fn among_all(group: &Group, purpose: &str, tag: &[u8]) -> Result<Option<Comm>> {
-    ensure!(tag.len() < MAX_STRINGTAG_LEN as usize, ERR_ARG, "`stringtag` is longer than MPI_MAX_STRINGTAG_LEN allows");
+    ensure!(
+        tag.len() < MAX_STRINGTAG_LEN as usize,
+        ERR_ARG,
+        "`stringtag` is longer than MPI_MAX_STRINGTAG_LEN allows"
+    );
     let all = process()?.private.lock();
     all.as_ref().map_or(Ok(None), |all| among(all, group, &format!("{purpose} {}", tag.escape_ascii())))
 }
@@ -87,7 +95,9 @@ pub fn comm_create(comm: Handle, group: Handle, new: &Cell<Handle>) -> Result {
     let comm = Communicator::get(comm)?;
     let group = comm.subgroup(group)?;
     if comm.remote.is_some() {
-        return comm.split(group.rank().map(|_| 0), group.rank().unwrap_or(0) as i32).map(|handle| new.set(handle));
+        return comm
+            .split(group.rank().map(|_| 0), group.rank().unwrap_or(0) as i32)
+            .map(|handle| new.set(handle));
     }
     let made = comm.core.lock().intra()?.create(&group)?;
     new.set(comm.child(made.map(Core::Intra), None));
@@ -102,7 +112,13 @@ pub fn comm_create_group(comm: Handle, group: Handle, tag: i32, new: &Cell<Handl
     Ok(())
 }
 
-pub fn comm_create_from_group(group: Handle, tag: &[u8], info: Handle, handler: Handle, new: &Cell<Handle>) -> Result {
+pub fn comm_create_from_group(
+    group: Handle,
+    tag: &[u8],
+    info: Handle,
+    handler: Handle,
+    new: &Cell<Handle>,
+) -> Result {
     let (group, info, handler) = (groups::get(group)?, Info::hints(info)?, Handler::get(handler)?);
     publish(among_all(&group, "group", tag)?.map(Core::Intra), handler, &info).map(|handle| new.set(handle))
 }
@@ -122,13 +138,22 @@ pub fn comm_split_type(comm: Handle, kind: i32, key: i32, info: Handle, new: &Ce
         UNDEFINED => false,
         COMM_TYPE_SHARED => true,
         COMM_TYPE_HW_UNGUIDED => places.iter().any(|place| place.host != host),
-        COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED => info.value(b"mpi_hw_resource_type") == Some(b"mpi_shared_memory"),
+        COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED => {
+            info.value(b"mpi_hw_resource_type") == Some(b"mpi_shared_memory")
+        }
         _ => fail!(ERR_ARG, "`split_type` is {kind}, which is none"),
     };
     with_hints(comm.split(by_host.then_some(host as u64), key)?, &info).map(|handle| new.set(handle))
 }
 
-pub fn intercomm_create(local: Handle, leader: i32, peer: Handle, remote_leader: i32, tag: i32, new: &Cell<Handle>) -> Result {
+pub fn intercomm_create(
+    local: Handle,
+    leader: i32,
+    peer: Handle,
+    remote_leader: i32,
+    tag: i32,
+    new: &Cell<Handle>,
+) -> Result {
     let local = Communicator::get(local)?;
     let leader = below(leader, local.size(), ERR_RANK, "local_leader")?;
     let bridge = (local.rank() == leader).then(|| {
@@ -145,7 +170,14 @@ pub fn intercomm_create(local: Handle, leader: i32, peer: Handle, remote_leader:
 }
 
 pub fn intercomm_create_from_groups(
-    local: Handle, leader: i32, remote: Handle, remote_leader: i32, tag: &[u8], info: Handle, handler: Handle, new: &Cell<Handle>,
+    local: Handle,
+    leader: i32,
+    remote: Handle,
+    remote_leader: i32,
+    tag: &[u8],
+    info: Handle,
+    handler: Handle,
+    new: &Cell<Handle>,
 ) -> Result {
     let (local, info, handler) = (groups::get(local)?, Info::hints(info)?, Handler::get(handler)?);
     let Some(mut side) = among_all(&local, "side", tag)?.filter(|_| remote != GROUP_EMPTY) else {
@@ -160,7 +192,8 @@ pub fn intercomm_create_from_groups(
         bridge = among_all(&leaders, "bridge", tag)?;
     }
     let way = bridge.as_deref().map(|bridge: &Mailbox| (bridge, 1 - bridge.rank(), 0));
-    publish(Some(Core::Inter(block(side.connect(leader, way))??)), handler, &info).map(|handle| new.set(handle))
+    publish(Some(Core::Inter(block(side.connect(leader, way))??)), handler, &info)
+        .map(|handle| new.set(handle))
 }
 
 pub fn intercomm_merge(inter: Handle, high: bool, new: &Cell<Handle>) -> Result {

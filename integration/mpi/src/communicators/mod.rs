@@ -63,7 +63,9 @@ impl Communicator {
     /// The handle of a communicator that was made from this one, if this rank is in it.
     pub fn child(&self, core: Option<Core>, shape: Option<Arc<Shape>>) -> Handle {
         let handler = self.handler.lock().clone();
-        core.map_or(COMM_NULL, |core| COMMUNICATORS.add_with(|handle| Self::new(handle, core, handler, shape)))
+        core.map_or(COMM_NULL, |core| {
+            COMMUNICATORS.add_with(|handle| Self::new(handle, core, handler, shape))
+        })
     }
 
     #[inline]
@@ -164,7 +166,9 @@ pub fn comm_set_info(comm: Handle, info: Handle) -> Result {
 
 pub fn comm_get_info(comm: Handle, info: &Cell<Handle>) -> Result {
     let hints = Communicator::get(comm)?.hints.lock().map(|hint| if hint { "true" } else { "false" });
-    info.set(Info::of(HINTS.into_iter().zip(hints).chain([("mpi_memory_alloc_kinds", "mpi,system")])).publish());
+    info.set(
+        Info::of(HINTS.into_iter().zip(hints).chain([("mpi_memory_alloc_kinds", "mpi,system")])).publish(),
+    );
     Ok(())
 }
 

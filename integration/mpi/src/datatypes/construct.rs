@@ -9,7 +9,12 @@ fn publish(map: Typemap, contents: Contents, recipe: Recipe, new: &Cell<Handle>)
 }
 
 /// Makes a datatype that holds only copies of `old`.
-fn derive(old: Handle, recipe: Recipe, new: &Cell<Handle>, arrange: impl FnOnce(&Typemap) -> Result<Typemap>) -> Result {
+fn derive(
+    old: Handle,
+    recipe: Recipe,
+    new: &Cell<Handle>,
+    arrange: impl FnOnce(&Typemap) -> Result<Typemap>,
+) -> Result {
     let old = Datatype::get(old)?.into_owned();
     let map = arrange(&old.map)?;
     let copies = map.size().checked_div(old.map.size()).unwrap_or(0);
@@ -25,7 +30,12 @@ fn block(old: &Typemap, len: i64) -> Result<Typemap> {
 }
 
 /// Blocks of `old`, at offsets in units of `unit` bytes.
-fn blocks(old: &Typemap, lens: impl IntoIterator<Item = i64>, offsets: &[i64], unit: isize) -> Result<Typemap> {
+fn blocks(
+    old: &Typemap,
+    lens: impl IntoIterator<Item = i64>,
+    offsets: &[i64],
+    unit: isize,
+) -> Result<Typemap> {
     let mut latest = (1, old.clone());
     Typemap::fields(lens.into_iter().zip(offsets).map(|(len, &offset)| {
         if len != latest.0 {
@@ -36,53 +46,118 @@ fn blocks(old: &Typemap, lens: impl IntoIterator<Item = i64>, offsets: &[i64], u
 }
 
 pub fn type_contiguous(count: i64, old: Handle, new: &Cell<Handle>, is_large: bool) -> Result {
-    derive(old, Recipe::new(COMBINER_CONTIGUOUS, is_large).sizes(&[count]), new, |old| old.repeat(checked(count)?))
+    derive(old, Recipe::new(COMBINER_CONTIGUOUS, is_large).sizes(&[count]), new, |old| {
+        old.repeat(checked(count)?)
+    })
 }
 
-pub fn type_vector(count: i64, len: i64, stride: i64, old: Handle, new: &Cell<Handle>, is_large: bool) -> Result {
+pub fn type_vector(
+    count: i64,
+    len: i64,
+    stride: i64,
+    old: Handle,
+    new: &Cell<Handle>,
+    is_large: bool,
+) -> Result {
     let recipe = Recipe::new(COMBINER_VECTOR, is_large).sizes(&[count, len, stride]);
     derive(old, recipe, new, |old| block(old, len)?.repeat_every(checked(count)?, old.extents(stride)?))
 }
 
-pub fn type_create_hvector(count: i64, len: i64, stride: i64, old: Handle, new: &Cell<Handle>, is_large: bool) -> Result {
+pub fn type_create_hvector(
+    count: i64,
+    len: i64,
+    stride: i64,
+    old: Handle,
+    new: &Cell<Handle>,
+    is_large: bool,
+) -> Result {
     let recipe = Recipe::new(COMBINER_HVECTOR, is_large).sizes(&[count, len]).bytes(&[stride]);
     derive(old, recipe, new, |old| block(old, len)?.repeat_every(checked(count)?, stride as isize))
 }
 
-pub fn type_indexed(count: i64, lens: Numbers, offsets: Numbers, old: Handle, new: &Cell<Handle>, is_large: bool) -> Result {
+pub fn type_indexed(
+    count: i64,
+    lens: Numbers,
+    offsets: Numbers,
+    old: Handle,
+    new: &Cell<Handle>,
+    is_large: bool,
+) -> Result {
     let (lens, offsets) = (lens.read(checked(count)?)?, offsets.read(checked(count)?)?);
     let recipe = Recipe::new(COMBINER_INDEXED, is_large).sizes(&[count]).sizes(&lens).sizes(&offsets);
     derive(old, recipe, new, |old| blocks(old, lens, &offsets, old.extent()))
 }
 
-pub fn type_create_hindexed(count: i64, lens: Numbers, offsets: Numbers, old: Handle, new: &Cell<Handle>, is_large: bool) -> Result {
+pub fn type_create_hindexed(
+    count: i64,
+    lens: Numbers,
+    offsets: Numbers,
+    old: Handle,
+    new: &Cell<Handle>,
+    is_large: bool,
+) -> Result {
     let (lens, offsets) = (lens.read(checked(count)?)?, offsets.read(checked(count)?)?);
     let recipe = Recipe::new(COMBINER_HINDEXED, is_large).sizes(&[count]).sizes(&lens).bytes(&offsets);
     derive(old, recipe, new, |old| blocks(old, lens, &offsets, 1))
 }
 
-pub fn type_create_indexed_block(count: i64, len: i64, offsets: Numbers, old: Handle, new: &Cell<Handle>, is_large: bool) -> Result {
+pub fn type_create_indexed_block(
+    count: i64,
+    len: i64,
+    offsets: Numbers,
+    old: Handle,
+    new: &Cell<Handle>,
+    is_large: bool,
+) -> Result {
     let offsets = offsets.read(checked(count)?)?;
     let recipe = Recipe::new(COMBINER_INDEXED_BLOCK, is_large).sizes(&[count, len]).sizes(&offsets);
     derive(old, recipe, new, |old| blocks(old, std::iter::repeat(len), &offsets, old.extent()))
 }
 
-pub fn type_create_hindexed_block(count: i64, len: i64, offsets: Numbers, old: Handle, new: &Cell<Handle>, is_large: bool) -> Result {
+pub fn type_create_hindexed_block(
+    count: i64,
+    len: i64,
+    offsets: Numbers,
+    old: Handle,
+    new: &Cell<Handle>,
+    is_large: bool,
+) -> Result {
     let offsets = offsets.read(checked(count)?)?;
     let recipe = Recipe::new(COMBINER_HINDEXED_BLOCK, is_large).sizes(&[count, len]).bytes(&offsets);
     derive(old, recipe, new, |old| blocks(old, std::iter::repeat(len), &offsets, 1))
 }
 
-pub fn type_create_struct(count: i64, lens: Numbers, offsets: Numbers, datatypes: Array<Handle>, new: &Cell<Handle>, is_large: bool) -> Result {
+pub fn type_create_struct(
+    count: i64,
+    lens: Numbers,
+    offsets: Numbers,
+    datatypes: Array<Handle>,
+    new: &Cell<Handle>,
+    is_large: bool,
+) -> Result {
     let (lens, offsets) = (lens.read(checked(count)?)?, offsets.read(checked(count)?)?);
-    let parts = datatypes.read(lens.len())?.map(|part| Datatype::get(part).map(Found::into_owned)).collect::<Result<Vec<_>>>()?;
+    let parts = datatypes
+        .read(lens.len())?
+        .map(|part| Datatype::get(part).map(Found::into_owned))
+        .collect::<Result<Vec<_>>>()?;
     let fields = (0..lens.len()).map(|at| Ok((offsets[at] as isize, block(&parts[at].map, lens[at])?)));
     let map = Typemap::fields(fields)?.padded()?;
     let contents = Contents::runs(lens.iter().map(|&len| len as usize).zip(parts.clone()));
-    publish(map, contents, Recipe::new(COMBINER_STRUCT, is_large).sizes(&[count]).sizes(&lens).bytes(&offsets).of(parts), new)
+    publish(
+        map,
+        contents,
+        Recipe::new(COMBINER_STRUCT, is_large).sizes(&[count]).sizes(&lens).bytes(&offsets).of(parts),
+        new,
+    )
 }
 
-pub fn type_create_resized(old: Handle, start: i64, extent: i64, new: &Cell<Handle>, is_large: bool) -> Result {
+pub fn type_create_resized(
+    old: Handle,
+    start: i64,
+    extent: i64,
+    new: &Cell<Handle>,
+    is_large: bool,
+) -> Result {
     let recipe = Recipe::new(COMBINER_RESIZED, is_large).bytes(&[start, extent]);
     derive(old, recipe, new, |old| old.resized(start as isize, extent as isize))
 }
@@ -97,7 +172,16 @@ fn axes(count: i32, order: i32) -> Result<Vec<usize>> {
     }
 }
 
-pub fn type_create_subarray(count: i32, sizes: Numbers, lens: Numbers, starts: Numbers, order: i32, old: Handle, new: &Cell<Handle>, is_large: bool) -> Result {
+pub fn type_create_subarray(
+    count: i32,
+    sizes: Numbers,
+    lens: Numbers,
+    starts: Numbers,
+    order: i32,
+    old: Handle,
+    new: &Cell<Handle>,
+    is_large: bool,
+) -> Result {
     let axes = axes(count, order)?;
     let (sizes, lens, starts) = (sizes.read(axes.len())?, lens.read(axes.len())?, starts.read(axes.len())?);
     let (mut shape, mut part) = (Vec::new(), Vec::new());
@@ -108,7 +192,12 @@ pub fn type_create_subarray(count: i32, sizes: Numbers, lens: Numbers, starts: N
         shape.push(size as usize);
         part.push(start as usize..(start + len) as usize);
     }
-    let recipe = Recipe::new(COMBINER_SUBARRAY, is_large).integers([count]).sizes(&sizes).sizes(&lens).sizes(&starts).integers([order]);
+    let recipe = Recipe::new(COMBINER_SUBARRAY, is_large)
+        .integers([count])
+        .sizes(&sizes)
+        .sizes(&lens)
+        .sizes(&starts)
+        .integers([order]);
     derive(old, recipe, new, |old| old.subarray(&shape, &part))
 }
 
@@ -119,17 +208,29 @@ fn dealt(old: &Typemap, size: i64, len: i64, place: i64, places: i64) -> Result<
     let last = first + rounds * round;
     let whole = block(old, len)?.repeat_every(rounds as usize, old.extents(round)?)?;
     let rest = block(old, (size - last).clamp(0, len))?;
-    Typemap::fields([Ok((old.extents(first)?, whole)), Ok((old.extents(last)?, rest))])?.resized(0, old.extents(size)?)
+    Typemap::fields([Ok((old.extents(first)?, whole)), Ok((old.extents(last)?, rest))])?
+        .resized(0, old.extents(size)?)
 }
 
 pub fn type_create_darray(
-    ranks: i32, rank: i32, count: i32, sizes: Numbers, manners: Array<i32>, lens: Array<i32>, grid: Array<i32>,
-    order: i32, old: Handle, new: &Cell<Handle>, is_large: bool,
+    ranks: i32,
+    rank: i32,
+    count: i32,
+    sizes: Numbers,
+    manners: Array<i32>,
+    lens: Array<i32>,
+    grid: Array<i32>,
+    order: i32,
+    old: Handle,
+    new: &Cell<Handle>,
+    is_large: bool,
 ) -> Result {
     let axes = axes(count, order)?;
     let read = |array: Array<i32>| array.read(axes.len()).map(Vec::from_iter);
     let (sizes, manners, lens, grid) = (sizes.read(axes.len())?, read(manners)?, read(lens)?, read(grid)?);
-    let product = |dims: &[i32]| dims.iter().try_fold(1i32, |product, &dim| product.checked_mul(dim).filter(|_| dim > 0));
+    let product = |dims: &[i32]| {
+        dims.iter().try_fold(1i32, |product, &dim| product.checked_mul(dim).filter(|_| dim > 0))
+    };
     ensure!(product(&grid) == Some(ranks), ERR_ARG, "a grid of {grid:?} does not have {ranks} processes");
     below(rank, ranks as usize, ERR_RANK, "rank")?;
     let recipe = Recipe::new(COMBINER_DARRAY, is_large).integers([ranks, rank, count]).sizes(&sizes);
@@ -142,7 +243,9 @@ pub fn type_create_darray(
                 (DISTRIBUTE_CYCLIC, DISTRIBUTE_DFLT_DARG) => 1,
                 (DISTRIBUTE_BLOCK, len) if i64::from(len) >= least => len.into(),
                 (DISTRIBUTE_CYCLIC, len @ 1..) => len.into(),
-                (manner, len) => fail!(ERR_ARG, "distribution {manner} in blocks of {len} does not cover dimension {axis}"),
+                (manner, len) => {
+                    fail!(ERR_ARG, "distribution {manner} in blocks of {len} does not cover dimension {axis}")
+                }
             };
             let place = rank / fits(product(&grid[axis + 1..]))? % places;
             dealt(&inner, size as i64, len, place.into(), places.into())

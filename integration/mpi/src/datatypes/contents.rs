@@ -27,7 +27,8 @@ impl Contents {
     }
 
     pub(super) fn elements(&self) -> usize {
-        usize::from(matches!(self, Self::One(_))) + self.parts().map(|(copies, part)| copies * part.elements).sum::<usize>()
+        usize::from(matches!(self, Self::One(_)))
+            + self.parts().map(|(copies, part)| copies * part.elements).sum::<usize>()
     }
 }
 
@@ -58,8 +59,12 @@ impl Datatype {
     pub(super) fn each_run(&self, copies: usize, visit: &mut dyn FnMut(Primitive, usize)) {
         match &self.contents {
             Contents::One(primitive) => visit(*primitive, copies),
-            Contents::Runs(runs) if runs.len() <= 1 => runs.iter().for_each(|(each, part)| part.each_run(copies * each, visit)),
-            _ => (0..copies).flat_map(|_| self.contents.parts()).for_each(|(each, part)| part.each_run(each, visit)),
+            Contents::Runs(runs) if runs.len() <= 1 => {
+                runs.iter().for_each(|(each, part)| part.each_run(copies * each, visit))
+            }
+            _ => (0..copies)
+                .flat_map(|_| self.contents.parts())
+                .for_each(|(each, part)| part.each_run(each, visit)),
         }
     }
 
@@ -80,7 +85,11 @@ pub fn get_count(status: &Cell<Status>, datatype: Handle, count: Number<'_>) -> 
 }
 
 pub fn get_elements(status: &Cell<Status>, datatype: Handle, count: Number<'_>) -> Result {
-    let elements = Datatype::get(datatype)?.measure(status.get().bytes as usize, |datatype| datatype.map.size(), |datatype| datatype.elements);
+    let elements = Datatype::get(datatype)?.measure(
+        status.get().bytes as usize,
+        |datatype| datatype.map.size(),
+        |datatype| datatype.elements,
+    );
     count.set(elements.map_or(UNDEFINED.into(), |elements| elements as i64));
     Ok(())
 }

@@ -23,7 +23,8 @@ impl Data {
 
     #[inline]
     pub fn checked(self) -> Result<(usize, Found<Datatype>)> {
-        let count = usize::try_from(self.count).map_err(|_| error!(ERR_COUNT, "the count for `{}` is {}", self.address.name, self.count))?;
+        let count = usize::try_from(self.count)
+            .map_err(|_| error!(ERR_COUNT, "the count for `{}` is {}", self.address.name, self.count))?;
         Ok((count, Datatype::committed(self.datatype)?))
     }
 
@@ -32,7 +33,8 @@ impl Data {
         let (count, datatype) = self.checked()?;
         self.address.check(0, count, &datatype)?;
         // SAFETY: the promise of whoever made the address.
-        unsafe { Memory::new(self.address.pointer, count, &datatype.map.layout) }.map_err(|fault| Error::new(ERR_COUNT, fault))
+        unsafe { Memory::new(self.address.pointer, count, &datatype.map.layout) }
+            .map_err(|fault| Error::new(ERR_COUNT, fault))
     }
 
     /// Without a use, its count and type are still checked.
@@ -44,7 +46,10 @@ impl Data {
     /// The buffer that has as much for each of `ranks` ranks.
     #[inline]
     pub fn times(self, ranks: usize) -> Self {
-        Self { count: if self.count < 0 { self.count } else { self.count.saturating_mul(ranks as i64) }, ..self }
+        Self {
+            count: if self.count < 0 { self.count } else { self.count.saturating_mul(ranks as i64) },
+            ..self
+        }
     }
 }
 

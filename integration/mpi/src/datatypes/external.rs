@@ -17,7 +17,8 @@ pub enum Direction {
 pub fn convert(datatype: &Datatype, count: usize, mut from: &[u8], mut to: &mut [u8], direction: Direction) {
     datatype.each_run(count, &mut |primitive, copies| {
         let Primitive { size, external_size, .. } = primitive;
-        let (taken, given) = if direction == Direction::Out { (size, external_size) } else { (external_size, size) };
+        let (taken, given) =
+            if direction == Direction::Out { (size, external_size) } else { (external_size, size) };
         for _ in 0..copies * primitive.numbers() {
             let number = from.split_off(..taken).zip(to.split_off_mut(..given));
             let (from, to) = number.expect("the datatype gave both lengths");
@@ -39,8 +40,12 @@ fn convert_number(class: Class, from: &[u8], to: &mut [u8], direction: Direction
         _ => u128::from_be_bytes(bytes) >> unused,
     };
     let bits = match (class, direction) {
-        (Class::Extended, Direction::Out) => FloatConvert::<Quad>::convert(X87DoubleExtended::from_bits(bits), &mut false).value.to_bits(),
-        (Class::Extended, Direction::In) => FloatConvert::<X87DoubleExtended>::convert(Quad::from_bits(bits), &mut false).value.to_bits(),
+        (Class::Extended, Direction::Out) => {
+            FloatConvert::<Quad>::convert(X87DoubleExtended::from_bits(bits), &mut false).value.to_bits()
+        }
+        (Class::Extended, Direction::In) => {
+            FloatConvert::<X87DoubleExtended>::convert(Quad::from_bits(bits), &mut false).value.to_bits()
+        }
         _ => bits,
     };
     to.copy_from_slice(&bits.to_be_bytes()[16 - to.len()..]);

@@ -43,7 +43,16 @@ pub struct Datatype {
 impl Datatype {
     fn new(handle: Handle, map: Typemap, contents: Contents, recipe: Recipe) -> Self {
         let (elements, is_committed) = (contents.elements(), recipe.is_predefined().into());
-        Self { handle, map, contents, attributes: Attributes::default(), elements, recipe, is_committed, name: Name::of(handle) }
+        Self {
+            handle,
+            map,
+            contents,
+            attributes: Attributes::default(),
+            elements,
+            recipe,
+            is_committed,
+            name: Name::of(handle),
+        }
     }
 
     #[inline]
@@ -57,7 +66,11 @@ impl Datatype {
     #[inline]
     pub fn committed(handle: Handle) -> Result<Found<Self>> {
         let datatype = Self::get(handle)?;
-        ensure!(datatype.is_committed.load(Ordering::Relaxed), ERR_TYPE, "the datatype needs MPI_Type_commit first");
+        ensure!(
+            datatype.is_committed.load(Ordering::Relaxed),
+            ERR_TYPE,
+            "the datatype needs MPI_Type_commit first"
+        );
         Ok(datatype)
     }
 
@@ -95,8 +108,14 @@ pub fn type_free(place: &Cell<Handle>) -> Result {
 
 pub fn type_dup(handle: Handle, new: &Cell<Handle>) -> Result {
     let old = Datatype::get(handle)?.into_owned();
-    let (recipe, is_committed) = (Recipe::new(COMBINER_DUP, false).of([old.clone()]), old.is_committed.load(Ordering::Relaxed).into());
-    let make = |handle| Arc::new(Datatype { is_committed, ..Datatype::new(handle, old.map.clone(), old.contents.clone(), recipe) });
+    let (recipe, is_committed) =
+        (Recipe::new(COMBINER_DUP, false).of([old.clone()]), old.is_committed.load(Ordering::Relaxed).into());
+    let make = |handle| {
+        Arc::new(Datatype {
+            is_committed,
+            ..Datatype::new(handle, old.map.clone(), old.contents.clone(), recipe)
+        })
+    };
     new.set(DATATYPES.add_with(make));
     old.attributes.copy_to(handle, &Datatype::get(new.get())?.attributes).inspect_err(|_| {
         type_free(new).ok();

@@ -4,9 +4,20 @@ use super::external::{Direction, convert};
 use crate::prelude::*;
 
 /// Works on the next `len` bytes of a packed buffer, and moves `position` past them.
-fn advance(buffer: Address, size: i64, position: Number<'_>, len: usize, work: impl FnOnce(&mut [u8]) -> Result) -> Result {
+fn advance(
+    buffer: Address,
+    size: i64,
+    position: Number<'_>,
+    len: usize,
+    work: impl FnOnce(&mut [u8]) -> Result,
+) -> Result {
     let (size, start) = (natural(size, ERR_ARG, "size")?, natural(position.get(), ERR_ARG, "position")?);
-    ensure!(start + len <= size, ERR_TRUNCATE, "`{}` has {size} bytes, so not {len} from {start} on", buffer.name);
+    ensure!(
+        start + len <= size,
+        ERR_TRUNCATE,
+        "`{}` has {size} bytes, so not {len} from {start} on",
+        buffer.name
+    );
     work(buffer.bytes(start..start + len)?).map(|()| position.set((start + len) as i64))
 }
 
@@ -16,7 +27,12 @@ fn total(count: i64, each: usize) -> Result<i64> {
 }
 
 fn check_representation(name: &[u8]) -> Result {
-    ensure!(name == b"external32", ERR_UNSUPPORTED_DATAREP, "`datarep` is \"{}\", not \"external32\"", name.escape_ascii());
+    ensure!(
+        name == b"external32",
+        ERR_UNSUPPORTED_DATAREP,
+        "`datarep` is \"{}\", not \"external32\"",
+        name.escape_ascii()
+    );
     Ok(())
 }
 
@@ -38,7 +54,13 @@ pub fn pack_size(count: i64, datatype: Handle, comm: Handle, size: Number<'_>) -
     total(count, Datatype::get(datatype)?.map.size()).map(|total| size.set(total))
 }
 
-pub fn pack_external(representation: &[u8], data: Data, buffer: Address, size: i64, position: Number<'_>) -> Result {
+pub fn pack_external(
+    representation: &[u8],
+    data: Data,
+    buffer: Address,
+    size: i64,
+    position: Number<'_>,
+) -> Result {
     check_representation(representation)?;
     let (memory, (count, datatype)) = (data.memory()?, data.checked()?);
     advance(buffer, size, position, count * datatype.external_size(), |external| {
@@ -49,7 +71,13 @@ pub fn pack_external(representation: &[u8], data: Data, buffer: Address, size: i
     })
 }
 
-pub fn unpack_external(representation: &[u8], buffer: Address, size: i64, position: Number<'_>, data: Data) -> Result {
+pub fn unpack_external(
+    representation: &[u8],
+    buffer: Address,
+    size: i64,
+    position: Number<'_>,
+    data: Data,
+) -> Result {
     check_representation(representation)?;
     let (mut memory, (count, datatype)) = (data.memory()?, data.checked()?);
     advance(buffer, size, position, count * datatype.external_size(), |external| {

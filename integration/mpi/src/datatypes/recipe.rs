@@ -13,7 +13,14 @@ pub struct Recipe {
 
 impl Recipe {
     pub(super) fn new(combiner: i32, is_large: bool) -> Self {
-        Self { combiner, is_large, integers: Vec::new(), addresses: Vec::new(), counts: Vec::new(), datatypes: Vec::new() }
+        Self {
+            combiner,
+            is_large,
+            integers: Vec::new(),
+            addresses: Vec::new(),
+            counts: Vec::new(),
+            datatypes: Vec::new(),
+        }
     }
 
     pub(super) fn integers(mut self, values: impl IntoIterator<Item = i32>) -> Self {
@@ -23,7 +30,11 @@ impl Recipe {
 
     /// Arguments that are integers, unless the call was a large one.
     pub(super) fn sizes(self, values: &[i64]) -> Self {
-        if self.is_large { self.bytes(values) } else { self.integers(values.iter().map(|&value| value as i32)) }
+        if self.is_large {
+            self.bytes(values)
+        } else {
+            self.integers(values.iter().map(|&value| value as i32))
+        }
     }
 
     /// Arguments that are addresses, unless the call was a large one.
@@ -37,7 +48,8 @@ impl Recipe {
     }
 
     pub(super) fn is_predefined(&self) -> bool {
-        [COMBINER_NAMED, COMBINER_F90_REAL, COMBINER_F90_COMPLEX, COMBINER_F90_INTEGER, COMBINER_VALUE_INDEX].contains(&self.combiner)
+        [COMBINER_NAMED, COMBINER_F90_REAL, COMBINER_F90_COMPLEX, COMBINER_F90_INTEGER, COMBINER_VALUE_INDEX]
+            .contains(&self.combiner)
     }
 
     /// For those of predefined datatypes.
@@ -51,26 +63,60 @@ impl Recipe {
     }
 
     fn check_small(&self) -> Result {
-        ensure!(!self.is_large, ERR_TYPE, "a large-count call made this datatype, so this call needs its _c too");
+        ensure!(
+            !self.is_large,
+            ERR_TYPE,
+            "a large-count call made this datatype, so this call needs its _c too"
+        );
         Ok(())
     }
 }
 
-pub fn type_get_envelope_c(datatype: Handle, integers: Number<'_>, addresses: Number<'_>, counts: Number<'_>, datatypes: Number<'_>, combiner: &Cell<i32>) -> Result {
+pub fn type_get_envelope_c(
+    datatype: Handle,
+    integers: Number<'_>,
+    addresses: Number<'_>,
+    counts: Number<'_>,
+    datatypes: Number<'_>,
+    combiner: &Cell<i32>,
+) -> Result {
     let recipe = &Datatype::get(datatype)?.recipe;
-    [integers, addresses, counts, datatypes].into_iter().zip(recipe.lens()).for_each(|(place, len)| place.set(len as i64));
+    [integers, addresses, counts, datatypes]
+        .into_iter()
+        .zip(recipe.lens())
+        .for_each(|(place, len)| place.set(len as i64));
     combiner.set(recipe.combiner);
     Ok(())
 }
 
-pub fn type_get_envelope(datatype: Handle, integers: &Cell<i32>, addresses: &Cell<i32>, datatypes: &Cell<i32>, combiner: &Cell<i32>) -> Result {
+pub fn type_get_envelope(
+    datatype: Handle,
+    integers: &Cell<i32>,
+    addresses: &Cell<i32>,
+    datatypes: &Cell<i32>,
+    combiner: &Cell<i32>,
+) -> Result {
     Datatype::get(datatype)?.recipe.check_small()?;
-    type_get_envelope_c(datatype, integers.into(), addresses.into(), Number::Wide(&Cell::new(0)), datatypes.into(), combiner)
+    type_get_envelope_c(
+        datatype,
+        integers.into(),
+        addresses.into(),
+        Number::Wide(&Cell::new(0)),
+        datatypes.into(),
+        combiner,
+    )
 }
 
 pub fn type_get_contents_c(
-    datatype: Handle, most_integers: i64, most_addresses: i64, most_counts: i64, most_datatypes: i64,
-    integers: Array<i32>, addresses: Numbers, counts: Numbers, datatypes: Array<Handle>,
+    datatype: Handle,
+    most_integers: i64,
+    most_addresses: i64,
+    most_counts: i64,
+    most_datatypes: i64,
+    integers: Array<i32>,
+    addresses: Numbers,
+    counts: Numbers,
+    datatypes: Array<Handle>,
 ) -> Result {
     let recipe = &Datatype::get(datatype)?.recipe;
     ensure!(recipe.combiner != COMBINER_NAMED, ERR_TYPE, "{datatype} is named, and has no contents");
@@ -84,9 +130,24 @@ pub fn type_get_contents_c(
 }
 
 pub fn type_get_contents(
-    datatype: Handle, most_integers: i32, most_addresses: i32, most_datatypes: i32,
-    integers: Array<i32>, addresses: Numbers, datatypes: Array<Handle>,
+    datatype: Handle,
+    most_integers: i32,
+    most_addresses: i32,
+    most_datatypes: i32,
+    integers: Array<i32>,
+    addresses: Numbers,
+    datatypes: Array<Handle>,
 ) -> Result {
     Datatype::get(datatype)?.recipe.check_small()?;
-    type_get_contents_c(datatype, most_integers.into(), most_addresses.into(), 0, most_datatypes.into(), integers, addresses, addresses, datatypes)
+    type_get_contents_c(
+        datatype,
+        most_integers.into(),
+        most_addresses.into(),
+        0,
+        most_datatypes.into(),
+        integers,
+        addresses,
+        addresses,
+        datatypes,
+    )
 }

@@ -70,7 +70,8 @@ impl Typemap {
     pub fn repeat_every(&self, count: usize, stride: isize) -> Result<Self> {
         let Some(bounds) = self.bounds.as_ref().filter(|_| count > 0) else { return Self::fields([]) };
         let last = shifted(bounds, fits(stride.checked_mul(count as isize - 1))?)?;
-        Self { layout: self.layout.repeat_every(count, stride)?, bounds: Some(span(bounds, &last)), ..*self }.settled()
+        Self { layout: self.layout.repeat_every(count, stride)?, bounds: Some(span(bounds, &last)), ..*self }
+            .settled()
     }
 
     /// Each in turn, at its offset in bytes.

@@ -66,7 +66,12 @@ fn add(class: Option<i32>, new: &Cell<i32>) -> Result {
 fn remove(code: i32, is_class: bool) -> Result {
     change(Some(code), |added| {
         let Added { class, text } = &added[&code];
-        ensure!((*class == code) == is_class, ERR_ARG, "{code} is {} class", if is_class { "no" } else { "a" });
+        ensure!(
+            (*class == code) == is_class,
+            ERR_ARG,
+            "{code} is {} class",
+            if is_class { "no" } else { "a" }
+        );
         let has_codes = added.iter().any(|(&other, entry)| other != code && entry.class == code);
         ensure!(text.is_none() && !has_codes, ERR_ARG, "{code} still has a string or codes");
         added.remove(&code);
@@ -91,7 +96,11 @@ pub fn add_error_code(class: i32, code: &Cell<i32>) -> Result {
 }
 
 pub fn add_error_string(code: i32, text: &[u8]) -> Result {
-    ensure!(text.len() < MAX_ERROR_STRING as usize, ERR_ARG, "`string` is longer than MPI_MAX_ERROR_STRING allows");
+    ensure!(
+        text.len() < MAX_ERROR_STRING as usize,
+        ERR_ARG,
+        "`string` is longer than MPI_MAX_ERROR_STRING allows"
+    );
     set_text(code, Some(text))
 }
 

@@ -49,7 +49,12 @@ impl Handler {
                     std::thread::sleep(DEFERENCE);
                 }
                 let rank = PROCESS.get().map(|process| format!(" on rank {}", process.world.rank()));
-                say(format_args!("{function} failed{} with {}: {}", rank.unwrap_or_default(), name_of(code), error.message));
+                say(format_args!(
+                    "{function} failed{} with {}: {}",
+                    rank.unwrap_or_default(),
+                    name_of(code),
+                    error.message
+                ));
                 exit(code)
             }
         }
@@ -81,7 +86,8 @@ fn raise(function: &str, comm: Handle, error: Error) -> i32 {
         let is_self_set = process.itself.handler.lock().0 != ERRORS_ARE_FATAL;
         Some(if is_self_set { process.itself.clone() } else { process.world.clone() })
     });
-    let (handler, comm) = comm.map_or((Handler::FATAL, COMM_NULL), |comm| (comm.handler.lock().clone(), comm.handle));
+    let (handler, comm) =
+        comm.map_or((Handler::FATAL, COMM_NULL), |comm| (comm.handler.lock().clone(), comm.handle));
     handler.call(function, comm, &error);
     error.code
 }
@@ -106,7 +112,11 @@ pub fn comm_get_errhandler(comm: Handle, handler: &Cell<Handle>) -> Result {
 
 pub fn comm_call_errhandler(comm: Handle, code: i32) -> Result {
     Communicator::get(comm)?;
-    raise("MPI_Comm_call_errhandler", comm, Error::new(code, own_text(code).unwrap_or("the program raised it".into())));
+    raise(
+        "MPI_Comm_call_errhandler",
+        comm,
+        Error::new(code, own_text(code).unwrap_or("the program raised it".into())),
+    );
     Ok(())
 }
 

@@ -32,7 +32,8 @@ impl Attachment {
 pub fn bsend(data: Data, rank: i32, tag: i32, comm: Handle, form: Form<'_>) -> Result {
     send_as((data, rank, tag, comm, form), |comm, rank, tag, memory| {
         let attached = *comm.attachment.0.lock();
-        let ((address, size), len) = (attached.or_else(|| *SHARED.0.lock()).unwrap_or_default(), memory.packed_len());
+        let ((address, size), len) =
+            (attached.or_else(|| *SHARED.0.lock()).unwrap_or_default(), memory.packed_len());
         let fits = address == BUFFER_AUTOMATIC || len as i64 <= size;
         ensure!(fits, ERR_BUFFER, "the message has {len} bytes, but MPI_Buffer_attach has given {size}");
         // A send goes on without its request, and leaves nothing to wait for.

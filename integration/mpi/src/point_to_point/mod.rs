@@ -49,7 +49,8 @@ fn send_as<W: Work + 'static>(
     let (to, memory) = (destination(&comm, rank, tag)?, data.memory_if(rank != PROC_NULL)?);
     form.run(comm, move |comm| {
         let operation = to.map_or(Ok(None), |(rank, tag)| send(comm, rank, tag, memory.clone()))?;
-        Ok(operation.map_or(Step::Done(Status::EMPTY), |operation| Step::Run(operation.map(|_| Ending::EMPTY))))
+        Ok(operation
+            .map_or(Step::Done(Status::EMPTY), |operation| Step::Run(operation.map(|_| Ending::EMPTY))))
     })
 }
 
@@ -58,7 +59,9 @@ pub fn send(data: Data, rank: i32, tag: i32, comm: Handle, form: Form<'_>) -> Re
 }
 
 pub fn ssend(data: Data, rank: i32, tag: i32, comm: Handle, form: Form<'_>) -> Result {
-    send_as((data, rank, tag, comm, form), |comm, rank, tag, memory| Ok(Some(comm.send_synchronous(rank, tag, memory))))
+    send_as((data, rank, tag, comm, form), |comm, rank, tag, memory| {
+        Ok(Some(comm.send_synchronous(rank, tag, memory)))
+    })
 }
 
 pub fn recv(data: Data, rank: i32, tag: i32, comm: Handle, form: Form<'_>) -> Result {
@@ -70,7 +73,14 @@ pub fn recv(data: Data, rank: i32, tag: i32, comm: Handle, form: Form<'_>) -> Re
     })
 }
 
-fn exchange(input: Memory, [dest, send_tag]: [i32; 2], output: Data, [source, tag]: [i32; 2], comm: Found<Communicator>, form: Form<'_>) -> Result {
+fn exchange(
+    input: Memory,
+    [dest, send_tag]: [i32; 2],
+    output: Data,
+    [source, tag]: [i32; 2],
+    comm: Found<Communicator>,
+    form: Form<'_>,
+) -> Result {
     let Some((to, send_tag)) = destination(&comm, dest, send_tag)? else {
         return recv(output, source, tag, comm.handle, form);
     };
@@ -85,15 +95,34 @@ fn exchange(input: Memory, [dest, send_tag]: [i32; 2], output: Data, [source, ta
     }
 }
 
-pub fn sendrecv(input: Data, dest: i32, send_tag: i32, output: Data, source: i32, tag: i32, comm: Handle, form: Form<'_>) -> Result {
+pub fn sendrecv(
+    input: Data,
+    dest: i32,
+    send_tag: i32,
+    output: Data,
+    source: i32,
+    tag: i32,
+    comm: Handle,
+    form: Form<'_>,
+) -> Result {
     let (comm, sent) = (Communicator::get(comm)?, input.memory_if(dest != PROC_NULL)?);
     // A receive may be given more room than its message takes, so only the same start is sure to clash.
-    let clashes = input.address.pointer == output.address.pointer && source != PROC_NULL && sent.overlaps(&output.memory()?);
+    let clashes = input.address.pointer == output.address.pointer
+        && source != PROC_NULL
+        && sent.overlaps(&output.memory()?);
     ensure!(!clashes, ERR_BUFFER, "`sendbuf` and `recvbuf` are the same; MPI_Sendrecv_replace is for that");
     exchange(sent, [dest, send_tag], output, [source, tag], comm, form)
 }
 
-pub fn sendrecv_replace(data: Data, dest: i32, send_tag: i32, source: i32, tag: i32, comm: Handle, form: Form<'_>) -> Result {
+pub fn sendrecv_replace(
+    data: Data,
+    dest: i32,
+    send_tag: i32,
+    source: i32,
+    tag: i32,
+    comm: Handle,
+    form: Form<'_>,
+) -> Result {
     let (comm, copy) = (Communicator::get(comm)?, data.memory_if(dest != PROC_NULL)?.detach()?);
     exchange(copy, [dest, send_tag], data, [source, tag], comm, form)
 }

@@ -27,7 +27,11 @@ fn look(
     found.map_or(Ok(0), |found| Ending::from(found).deliver(status).map(|()| 1))
 }
 
-fn keep(comm: Found<Communicator>, message: Option<Message>, place: &Cell<Handle>) -> Option<rankwise::Status> {
+fn keep(
+    comm: Found<Communicator>,
+    message: Option<Message>,
+    place: &Cell<Handle>,
+) -> Option<rankwise::Status> {
     let status = message.as_ref().map(Message::status);
     place.set(if status.is_some() { MESSAGES.add(Claimed(comm, Mutex::new(message))) } else { MESSAGE_NULL });
     status
@@ -38,18 +42,35 @@ pub fn probe(rank: i32, tag: i32, comm: Handle, status: Option<&Cell<Status>>) -
 }
 
 pub fn iprobe(rank: i32, tag: i32, comm: Handle, flag: &Cell<i32>, status: Option<&Cell<Status>>) -> Result {
-    look((rank, tag, comm), status, |comm, rank, tag| Ok(comm.try_probe(rank, tag)?)).map(|found| flag.set(found))
+    look((rank, tag, comm), status, |comm, rank, tag| Ok(comm.try_probe(rank, tag)?))
+        .map(|found| flag.set(found))
 }
 
-pub fn mprobe(rank: i32, tag: i32, comm: Handle, message: &Cell<Handle>, status: Option<&Cell<Status>>) -> Result {
+pub fn mprobe(
+    rank: i32,
+    tag: i32,
+    comm: Handle,
+    message: &Cell<Handle>,
+    status: Option<&Cell<Status>>,
+) -> Result {
     message.set(MESSAGE_NO_PROC);
-    let claim = |comm: Found<Communicator>, rank, tag| Ok(keep(comm.clone(), Some(block(comm.claim(rank, tag))??), message));
+    let claim = |comm: Found<Communicator>, rank, tag| {
+        Ok(keep(comm.clone(), Some(block(comm.claim(rank, tag))??), message))
+    };
     look((rank, tag, comm), status, claim).map(drop)
 }
 
-pub fn improbe(rank: i32, tag: i32, comm: Handle, flag: &Cell<i32>, message: &Cell<Handle>, status: Option<&Cell<Status>>) -> Result {
+pub fn improbe(
+    rank: i32,
+    tag: i32,
+    comm: Handle,
+    flag: &Cell<i32>,
+    message: &Cell<Handle>,
+    status: Option<&Cell<Status>>,
+) -> Result {
     message.set(MESSAGE_NO_PROC);
-    let claim = |comm: Found<Communicator>, rank, tag| Ok(keep(comm.clone(), comm.try_claim(rank, tag)?, message));
+    let claim =
+        |comm: Found<Communicator>, rank, tag| Ok(keep(comm.clone(), comm.try_claim(rank, tag)?, message));
     look((rank, tag, comm), status, claim).map(|found| flag.set(found))
 }
 
@@ -64,5 +85,6 @@ pub fn mrecv(data: Data, handle: &Cell<Handle>, form: Form<'_>) -> Result {
     }
     handle.set(MESSAGE_NULL);
     let receive = move |message: Message| Step::Run(message.recv_into(memory.clone()).map(received));
-    form.run(comm.clone(), move |_| Ok(message.take().map_or(Step::Done(Status::FROM_NOBODY), &receive))).map_err(blame)
+    form.run(comm.clone(), move |_| Ok(message.take().map_or(Step::Done(Status::FROM_NOBODY), &receive)))
+        .map_err(blame)
 }

@@ -42,11 +42,17 @@ impl<'a> Batch<'a> {
     /// Gives the position of one of `requests` that has ended. Only a test can find none.
     fn find(&self, requests: &[(usize, Arc<Request>)]) -> Result<Option<usize>> {
         let last = requests.len() - 1;
-        let ended = (0..=last).find(|&at| requests[at].1.has_ended(self.manner != Manner::Wait && at == last));
+        let ended =
+            (0..=last).find(|&at| requests[at].1.has_ended(self.manner != Manner::Wait && at == last));
         if ended.is_some() || self.manner != Manner::Wait {
             return Ok(ended);
         }
-        let any = poll_fn(|cx| requests.iter().position(|(_, request)| request.poll(cx).is_ready()).map_or(Poll::Pending, Poll::Ready));
+        let any = poll_fn(|cx| {
+            requests
+                .iter()
+                .position(|(_, request)| request.poll(cx).is_ready())
+                .map_or(Poll::Pending, Poll::Ready)
+        });
         // Something other than a rank may end such a request, so waiting for it is no deadlock.
         if requests.iter().any(|(_, request)| matches!(*request.state.lock(), State::Generalized(_))) {
             return Ok(Some(rankwise::block_on(any)));
@@ -68,10 +74,15 @@ impl<'a> Batch<'a> {
         if !statuses.is(STATUSES_IGNORE) {
             for (Ending { status, outcome }, place) in endings.iter().zip(statuses.cells(endings.len())?) {
                 let code = outcome.as_ref().map_or_else(|error| error.code, |()| SUCCESS);
-                place.set(Status { error: if failure.is_some() { code } else { place.get().error }, ..*status });
+                place.set(Status {
+                    error: if failure.is_some() { code } else { place.get().error },
+                    ..*status
+                });
             }
         }
-        failure.map_or(Ok(()), |error| Err(Error::new(ERR_IN_STATUS, &error.message).on(error.communicator.as_ref())))
+        failure.map_or(Ok(()), |error| {
+            Err(Error::new(ERR_IN_STATUS, &error.message).on(error.communicator.as_ref()))
+        })
     }
 
     fn any(self, index: &Cell<i32>, flag: &Cell<i32>, status: Option<&Cell<Status>>) -> Result {
@@ -127,15 +138,32 @@ pub fn request_get_status(request: Handle, flag: &Cell<i32>, status: Option<&Cel
     Batch::new(&[Cell::new(request)], Manner::Look)?.any(&Cell::new(0), flag, status)
 }
 
-pub fn waitany(count: i32, requests: Array<Handle>, index: &Cell<i32>, status: Option<&Cell<Status>>) -> Result {
+pub fn waitany(
+    count: i32,
+    requests: Array<Handle>,
+    index: &Cell<i32>,
+    status: Option<&Cell<Status>>,
+) -> Result {
     Batch::listed(count, &requests, Manner::Wait)?.any(index, &Cell::new(0), status)
 }
 
-pub fn testany(count: i32, requests: Array<Handle>, index: &Cell<i32>, flag: &Cell<i32>, status: Option<&Cell<Status>>) -> Result {
+pub fn testany(
+    count: i32,
+    requests: Array<Handle>,
+    index: &Cell<i32>,
+    flag: &Cell<i32>,
+    status: Option<&Cell<Status>>,
+) -> Result {
     Batch::listed(count, &requests, Manner::Test)?.any(index, flag, status)
 }
 
-pub fn request_get_status_any(count: i32, requests: Array<Handle>, index: &Cell<i32>, flag: &Cell<i32>, status: Option<&Cell<Status>>) -> Result {
+pub fn request_get_status_any(
+    count: i32,
+    requests: Array<Handle>,
+    index: &Cell<i32>,
+    flag: &Cell<i32>,
+    status: Option<&Cell<Status>>,
+) -> Result {
     Batch::listed(count, &requests, Manner::Look)?.any(index, flag, status)
 }
 
@@ -147,18 +175,41 @@ pub fn testall(count: i32, requests: Array<Handle>, flag: &Cell<i32>, statuses: 
     Batch::listed(count, &requests, Manner::Test)?.all(flag, statuses)
 }
 
-pub fn request_get_status_all(count: i32, requests: Array<Handle>, flag: &Cell<i32>, statuses: Array<Status>) -> Result {
+pub fn request_get_status_all(
+    count: i32,
+    requests: Array<Handle>,
+    flag: &Cell<i32>,
+    statuses: Array<Status>,
+) -> Result {
     Batch::listed(count, &requests, Manner::Look)?.all(flag, statuses)
 }
 
-pub fn waitsome(count: i32, requests: Array<Handle>, ended: &Cell<i32>, indices: Array<i32>, statuses: Array<Status>) -> Result {
+pub fn waitsome(
+    count: i32,
+    requests: Array<Handle>,
+    ended: &Cell<i32>,
+    indices: Array<i32>,
+    statuses: Array<Status>,
+) -> Result {
     Batch::listed(count, &requests, Manner::Wait)?.some(ended, indices, statuses)
 }
 
-pub fn testsome(count: i32, requests: Array<Handle>, ended: &Cell<i32>, indices: Array<i32>, statuses: Array<Status>) -> Result {
+pub fn testsome(
+    count: i32,
+    requests: Array<Handle>,
+    ended: &Cell<i32>,
+    indices: Array<i32>,
+    statuses: Array<Status>,
+) -> Result {
     Batch::listed(count, &requests, Manner::Test)?.some(ended, indices, statuses)
 }
 
-pub fn request_get_status_some(count: i32, requests: Array<Handle>, ended: &Cell<i32>, indices: Array<i32>, statuses: Array<Status>) -> Result {
+pub fn request_get_status_some(
+    count: i32,
+    requests: Array<Handle>,
+    ended: &Cell<i32>,
+    indices: Array<i32>,
+    statuses: Array<Status>,
+) -> Result {
     Batch::listed(count, &requests, Manner::Look)?.some(ended, indices, statuses)
 }

@@ -79,7 +79,11 @@ impl<'a> Form<'a> {
             Self::Persistent(place) => {
                 let own = comm.clone();
                 let restart = Mutex::new(Box::new(move || make(&own).map(Step::start)) as _);
-                place.set(REQUESTS.add(Request { comm: Some(comm), restart: Some(restart), state: Mutex::new(State::Inactive) }));
+                place.set(REQUESTS.add(Request {
+                    comm: Some(comm),
+                    restart: Some(restart),
+                    state: Mutex::new(State::Inactive),
+                }));
                 Ok(())
             }
         }

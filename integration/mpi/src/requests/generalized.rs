@@ -56,10 +56,22 @@ impl Callbacks {
     }
 }
 
-pub fn grequest_start(query: usize, free: usize, cancel: usize, state: usize, request: &Cell<Handle>, language: Language) -> Result {
+pub fn grequest_start(
+    query: usize,
+    free: usize,
+    cancel: usize,
+    state: usize,
+    request: &Cell<Handle>,
+    language: Language,
+) -> Result {
     ensure!(![query, free, cancel].contains(&0), ERR_ARG, "a callback is null");
     let callbacks = Callbacks { query, free, cancel, state, language };
-    request.set(Request::add(State::Generalized(Generalized { callbacks, is_complete: false, is_freed: false, waker: None })));
+    request.set(Request::add(State::Generalized(Generalized {
+        callbacks,
+        is_complete: false,
+        is_freed: false,
+        waker: None,
+    })));
     Ok(())
 }
 

@@ -50,7 +50,9 @@ impl Request {
     fn poll(&self, cx: &mut Context<'_>) -> Poll<()> {
         let mut state = self.state.lock();
         match &mut *state {
-            State::Running(running) => Pin::new(running).poll(cx).map(|outcome| *state = State::Ended(Ending::of(outcome))),
+            State::Running(running) => {
+                Pin::new(running).poll(cx).map(|outcome| *state = State::Ended(Ending::of(outcome)))
+            }
             State::Generalized(generalized) => generalized.poll(cx),
             State::Inactive | State::Ended(_) => Poll::Ready(()),
         }
@@ -129,7 +131,9 @@ pub fn cancel(handle: &Cell<Handle>) -> Result {
 pub fn request_free(handle: &Cell<Handle>) -> Result {
     let request = REQUESTS.get(handle.get())?;
     let handle = handle.replace(REQUEST_NULL);
-    if let State::Generalized(generalized @ Generalized { is_complete: false, .. }) = &mut *request.state.lock() {
+    if let State::Generalized(generalized @ Generalized { is_complete: false, .. }) =
+        &mut *request.state.lock()
+    {
         generalized.is_freed = true;
         return Ok(());
     }

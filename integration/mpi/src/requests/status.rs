@@ -25,7 +25,9 @@ fields! {
 
 pub fn status_set_elements(status: &Cell<Status>, datatype: Handle, count: i64) -> Result {
     let bytes = Datatype::get(datatype)?.bytes_of(natural(count, ERR_COUNT, "count")?);
-    let bytes = bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| error!(ERR_COUNT, "`count` is {count}, which overflows"))?;
+    let bytes = bytes
+        .and_then(|bytes| bytes.try_into().ok())
+        .ok_or_else(|| error!(ERR_COUNT, "`count` is {count}, which overflows"))?;
     status.set(Status { bytes, ..status.get() });
     Ok(())
 }

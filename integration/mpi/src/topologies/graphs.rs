@@ -17,8 +17,16 @@ fn read_graph(nodes: usize, ends: Array<i32>, edges: Array<i32>) -> Result<Vec<V
     Ok(ends.windows(2).map(|ends| edges[ends[0] as usize..ends[1] as usize].to_vec()).collect())
 }
 
-pub fn graph_create(comm: Handle, nodes: i32, ends: Array<i32>, edges: Array<i32>, _: bool, new: &Cell<Handle>) -> Result {
-    let (comm, neighbors) = (Communicator::get(comm)?, read_graph(natural(nodes, ERR_ARG, "nnodes")?, ends, edges)?);
+pub fn graph_create(
+    comm: Handle,
+    nodes: i32,
+    ends: Array<i32>,
+    edges: Array<i32>,
+    _: bool,
+    new: &Cell<Handle>,
+) -> Result {
+    let (comm, neighbors) =
+        (Communicator::get(comm)?, read_graph(natural(nodes, ERR_ARG, "nnodes")?, ends, edges)?);
     let rank = comm.rank();
     let graph = comm.first_ranks(neighbors.len())?.map(|mut members| {
         // Neighbour collectives need edges that go both ways, but other uses of a graph do not.
@@ -26,7 +34,9 @@ pub fn graph_create(comm: Handle, nodes: i32, ends: Array<i32>, edges: Array<i32
         let mut own = neighbors[rank].clone();
         own.sort_unstable();
         let is_mutual = (0..neighbors.len()).flat_map(leads_here).eq(own);
-        Ok::<_, Error>(Core::Graph(block(members.graph(&neighbors[rank], is_mutual.then_some(&neighbors[rank])))??))
+        Ok::<_, Error>(Core::Graph(block(
+            members.graph(&neighbors[rank], is_mutual.then_some(&neighbors[rank])),
+        )??))
     });
     new.set(comm.child(graph.transpose()?, Some(Shape::Graph(neighbors, rank).into())));
     Ok(())
@@ -44,7 +54,13 @@ pub fn graphdims_get(comm: Handle, nodes: &Cell<i32>, edges: &Cell<i32>) -> Resu
     })
 }
 
-pub fn graph_get(comm: Handle, most_ends: i32, most_edges: i32, ends: Array<i32>, edges: Array<i32>) -> Result {
+pub fn graph_get(
+    comm: Handle,
+    most_ends: i32,
+    most_edges: i32,
+    ends: Array<i32>,
+    edges: Array<i32>,
+) -> Result {
     with_graph(comm, |neighbors| {
         let running = neighbors.iter().scan(0, |end, own| {
             *end += own.len();
@@ -56,9 +72,13 @@ pub fn graph_get(comm: Handle, most_ends: i32, most_edges: i32, ends: Array<i32>
 }
 
 pub fn graph_neighbors_count(comm: Handle, rank: i32, count: &Cell<i32>) -> Result {
-    with_graph(comm, |all| below(rank, all.len(), ERR_RANK, "rank").map(|rank| count.set(all[rank].len() as i32)))
+    with_graph(comm, |all| {
+        below(rank, all.len(), ERR_RANK, "rank").map(|rank| count.set(all[rank].len() as i32))
+    })
 }
 
 pub fn graph_neighbors(comm: Handle, rank: i32, room: i32, neighbors: Array<i32>) -> Result {
-    with_graph(comm, |all| write_some(neighbors, room, all[below(rank, all.len(), ERR_RANK, "rank")?].clone()))
+    with_graph(comm, |all| {
+        write_some(neighbors, room, all[below(rank, all.len(), ERR_RANK, "rank")?].clone())
+    })
 }

@@ -37,7 +37,12 @@ impl Communicator {
 
     /// Checks that a topology of `ranks` fits, and gives this rank's place in it.
     fn place_among(&self, ranks: usize) -> Result<i32> {
-        ensure!(ranks <= self.size(), ERR_ARG, "the topology has {ranks} ranks, but the communicator {}", self.size());
+        ensure!(
+            ranks <= self.size(),
+            ERR_ARG,
+            "the topology has {ranks} ranks, but the communicator {}",
+            self.size()
+        );
         Ok(if self.rank() < ranks { self.rank() as i32 } else { UNDEFINED })
     }
 

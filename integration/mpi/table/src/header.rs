@@ -30,7 +30,9 @@ pub fn write() -> String {
         for function in functions::all() {
             text += &format!("{};\n", prototype(&function, &format!("{twin}{}", function.name())));
         }
-        for ((kind, name), (to, from)) in HANDLES.iter().flat_map(|handle| CONVERSIONS.map(|pair| (handle, pair))) {
+        for ((kind, name), (to, from)) in
+            HANDLES.iter().flat_map(|handle| CONVERSIONS.map(|pair| (handle, pair)))
+        {
             text += &format!("int {twin}MPI_{name}_{to}(MPI_{kind} handle);\n");
             text += &format!("MPI_{kind} {twin}MPI_{name}_{from}(int number);\n");
         }

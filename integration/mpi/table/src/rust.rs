@@ -90,7 +90,8 @@ fn body(function: &Function, language: &str) -> String {
         Some("tools") => return "ERR_UNSUPPORTED_OPERATION".into(),
         Some(chapter) => format!("missing({chapter:?})"),
         None => {
-            let (module, arguments) = (function.chapter.replace([' ', '-'], "_"), arguments(function, language));
+            let (module, arguments) =
+                (function.chapter.replace([' ', '-'], "_"), arguments(function, language));
             format!("unsafe {{ crate::{module}::{}({}) }}", function.implementation(), join(arguments, ", "))
         }
     };
@@ -124,7 +125,8 @@ fn arguments(function: &Function, language: &str) -> Vec<String> {
             _ => ("", 1),
         };
         let group = rest.split_off(..taken).expect("the matched parameters");
-        arguments.push(format!("{constructor}({})", join(group.iter().map(|it| convert(function, it)), ", ")));
+        arguments
+            .push(format!("{constructor}({})", join(group.iter().map(|it| convert(function, it)), ", ")));
     }
     arguments.extend(form);
     arguments.extend(function.has("+language").then(|| format!("Language::{language}")));
@@ -144,7 +146,9 @@ fn convert(function: &Function, parameter: &Parameter) -> String {
         _ if parameter.is_status() && direction == Direction::Out => format!("optional({name})"),
         _ if parameter.is_status() => wrap("place") + "?",
         "flag" if parameter.is_input() => format!("{name} != 0"),
-        _ if parameter.is_input() && is_number && rust_type(function, kind) == "i32" => format!("{name}.into()"),
+        _ if parameter.is_input() && is_number && rust_type(function, kind) == "i32" => {
+            format!("{name}.into()")
+        }
         _ if parameter.is_input() => name.into(),
         _ if is_number => format!("Number::from({}?)", wrap("place")),
         _ => wrap("place") + "?",

@@ -45,7 +45,10 @@ fn entry(function: &Function, style: Style, twin: &str) -> String {
     let name = format!("{twin}{}", specific_name(function, style));
     let (symbol, others) = (name.to_lowercase() + "_", spellings(&name));
     if style == Style::Typed && !function.is_large && parameters(function).all(|it| it.kind != "detached") {
-        return format!("ALIAS({symbol}, {}_)\n{others}", format!("{twin}{}", function.name()).to_lowercase());
+        return format!(
+            "ALIAS({symbol}, {}_)\n{others}",
+            format!("{twin}{}", function.name()).to_lowercase()
+        );
     }
     let mut declared: Vec<_> = parameters(function).map(|it| format!("void *{}", it.name)).collect();
     declared.extend(has_ierror(function).then(|| "MPI_Fint *ierror".into()));
@@ -82,8 +85,10 @@ fn pass(function: &Function, parameter: &Parameter, style: Style) -> Passage {
         _ if parameter.is_command_line(function) || function.missing().is_some() => direct("0".into()),
         _ if is_handle(kind) && length.is_some() => {
             let count = array_length(function, parameter);
-            let back = if is_input { String::new() } else { format!("narrow({name}, {own}, {name}_count); ") };
-            let before = format!("MPI_Count {name}_count = {count}; void *{own} = widen({name}, {name}_count); ");
+            let back =
+                if is_input { String::new() } else { format!("narrow({name}, {own}, {name}_count); ") };
+            let before =
+                format!("MPI_Count {name}_count = {count}; void *{own} = widen({name}, {name}_count); ");
             copied(before, own.clone(), format!("{back}free({own}); "))
         }
         "legacy" if is_input => direct(format!("(void *)(intptr_t){int}")),
@@ -94,18 +99,31 @@ fn pass(function: &Function, parameter: &Parameter, style: Style) -> Passage {
         "choice" => direct(format!("buffer_of({name})")),
         "weight" => direct(format!("weights_of({name})")),
         "Status" => direct(format!("status_of({name})")),
-        "detached" if style == Style::Classic => copied(format!("void *{own}; "), format!("&{own}"), String::new()),
+        "detached" if style == Style::Classic => {
+            copied(format!("void *{own}; "), format!("&{own}"), String::new())
+        }
         "text" if is_input => {
-            let before = format!("char *{own} = trim({name}, {name}_len, {}); ", u8::from(function.chapter == "info"));
+            let before =
+                format!("char *{own} = trim({name}, {name}_len, {}); ", u8::from(function.chapter == "info"));
             copied(before, own.clone(), format!("free({own}); "))
         }
-        "text" => copied(format!("TEXT({own}, {name}, {name}_len); "), own.clone(), format!("pad({name}, {name}_len, {own}); ")),
-        "room" => copied(format!("int {own} = {int} + ({int} > 0); "), format!("&{own}"), format!("{int} = {own} - ({own} > 0); ")),
+        "text" => copied(
+            format!("TEXT({own}, {name}, {name}_len); "),
+            own.clone(),
+            format!("pad({name}, {name}_len, {own}); "),
+        ),
+        "room" => copied(
+            format!("int {own} = {int} + ({int} > 0); "),
+            format!("&{own}"),
+            format!("{int} = {own} - ({own} > 0); "),
+        ),
         "index" if length.is_some() => {
             let count = array_length(function, parameter);
             copied(format!("{count} = 0; "), name.into(), format!("count_from_one({name}, {count}); "))
         }
-        "index" => copied(format!("{int} = MPI_UNDEFINED; "), name.into(), format!("count_from_one({name}, 1); ")),
+        "index" => {
+            copied(format!("{int} = MPI_UNDEFINED; "), name.into(), format!("count_from_one({name}, 1); "))
+        }
         _ if parameter.is_callback() || parameter.is_status() || kind == "ranges" => direct(name.into()),
         _ if parameter.is_single_input() => direct(format!("*({c_type} *){name}")),
         _ => direct(name.into()),
@@ -118,7 +136,9 @@ fn array_length(function: &Function, array: &Parameter) -> String {
         Some(given) => format!("*({} *){length}", function.c_type(given.kind)),
         None => {
             let buffer = array.name.replace("types", "buf");
-            format!("buffer_of({buffer}) == MPI_IN_PLACE ? 0 : rankwise_fortran_partners(*(MPI_Fint *)comm).{length}")
+            format!(
+                "buffer_of({buffer}) == MPI_IN_PLACE ? 0 : rankwise_fortran_partners(*(MPI_Fint *)comm).{length}"
+            )
         }
     }
 }

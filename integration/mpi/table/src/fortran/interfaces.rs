@@ -15,7 +15,8 @@ pub fn write(style: Style) -> String {
     }
     for function in available(style) {
         // Other large variants have the same types as the usual ones, so a compiler could not choose.
-        let differs = function.line.ends_with("_c") || parameters(&function).any(|it| matches!(it.kind, "size" | "shift"));
+        let differs = function.line.ends_with("_c")
+            || parameters(&function).any(|it| matches!(it.kind, "size" | "shift"));
         let generic = if differs { function.stem.clone() } else { function.name() };
         for twin in ["", "P"] {
             let heading = if style == Style::Typed { format!(" {twin}{generic}") } else { String::new() };
@@ -39,7 +40,8 @@ pub fn number_type(function: &Function, kind: &str) -> &'static str {
 
 fn procedure(function: &Function, name: &str, style: Style) -> String {
     let mut names: Vec<_> = parameters(function).map(|parameter| parameter.name).collect();
-    let mut lines: Vec<_> = parameters(function).map(|parameter| declare(function, parameter, style)).collect();
+    let mut lines: Vec<_> =
+        parameters(function).map(|parameter| declare(function, parameter, style)).collect();
     if has_ierror(function) {
         let is_optional = style == Style::Typed && function.chapter != "callbacks";
         names.push("ierror");
@@ -55,7 +57,9 @@ fn declare(function: &Function, parameter: &Parameter, style: Style) -> String {
     let (Parameter { name, kind, .. }, is_typed) = (*parameter, style == Style::Typed);
     let shape = if parameter.length.is_some() { "(*)" } else { "" };
     let (declared, shape) = match kind {
-        _ if parameter.is_callback() && is_typed => return format!("procedure({}) :: {name}", function.c_type(kind)),
+        _ if parameter.is_callback() && is_typed => {
+            return format!("procedure({}) :: {name}", function.c_type(kind));
+        }
         _ if parameter.is_callback() => return format!("external :: {name}"),
         "pointer" => ("type(c_ptr), value".into(), ""),
         "address" | "detached" if is_typed => ("type(c_ptr)".into(), ""),

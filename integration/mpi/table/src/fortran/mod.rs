@@ -45,7 +45,8 @@ pub fn modules() -> String {
 
 fn available(style: Style) -> impl Iterator<Item = Function> {
     functions::all().filter(move |function| {
-        let is_for_c = function.missing() == Some("tools") || function.parameters.iter().any(|it| it.name == "c_status");
+        let is_for_c =
+            function.missing() == Some("tools") || function.parameters.iter().any(|it| it.name == "c_status");
         !is_for_c && (style == Style::Typed || !function.is_large)
     })
 }

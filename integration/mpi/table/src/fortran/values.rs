@@ -16,17 +16,25 @@ const OWN: [(&str, i64); 8] = [
 ];
 
 pub fn declarations(style: Style) -> Vec<String> {
-    let constant = |kind: &str, name: &str, value: String| vec![format!("{kind} {name}"), format!("parameter ({name} = {value})")];
+    let constant = |kind: &str, name: &str, value: String| {
+        vec![format!("{kind} {name}"), format!("parameter ({name} = {value})")]
+    };
     let mut lines = OWN.map(|(name, value)| constant("integer", name, value.to_string())).concat();
     for name in ["MPI_SUBARRAYS_SUPPORTED", "MPI_ASYNC_PROTECTS_NONBLOCKING"] {
         lines.extend(constant("logical", name, ".false.".into()));
     }
-    for constants::Constant { kind, short, name, value } in constants::all().filter(|it| !it.short.starts_with("T_")) {
+    for constants::Constant { kind, short, name, value } in
+        constants::all().filter(|it| !it.short.starts_with("T_"))
+    {
         lines.extend(match (kind.trim_end_matches('*'), style) {
-            (kind, Style::Typed) if is_handle(kind) => constant(&format!("type(MPI_{kind})"), &name, format!("MPI_{kind}({value})")),
+            (kind, Style::Typed) if is_handle(kind) => {
+                constant(&format!("type(MPI_{kind})"), &name, format!("MPI_{kind}({value})"))
+            }
             _ if kind == "int" || is_handle(kind) => constant("integer", &name, value.to_string()),
             ("Offset", _) => constant("integer(MPI_OFFSET_KIND)", &name, value.to_string()),
-            (kind, Style::Typed) if kind.contains("_function") => vec![format!("procedure(MPI_{kind}) :: {name}")],
+            (kind, Style::Typed) if kind.contains("_function") => {
+                vec![format!("procedure(MPI_{kind}) :: {name}")]
+            }
             (kind, _) if kind.contains("_function") => vec![format!("external {name}")],
             _ => sentinel(kind, short, style),
         });
@@ -47,5 +55,9 @@ fn sentinel(kind: &str, short: &str, style: Style) -> Vec<String> {
         _ => ("integer", ""),
     };
     let block = format!("/rankwise_{}/", short.to_lowercase());
-    vec![format!("{declared} MPI_{short}{shape}"), format!("common {block} MPI_{short}"), format!("bind(c) :: {block}")]
+    vec![
+        format!("{declared} MPI_{short}{shape}"),
+        format!("common {block} MPI_{short}"),
+        format!("bind(c) :: {block}"),
+    ]
 }
