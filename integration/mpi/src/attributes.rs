@@ -1,6 +1,6 @@
 //! Values that a program hangs on communicators and datatypes.
 
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 use crate::{error_handling::LAST_CLASS, prelude::*};
 
@@ -37,6 +37,8 @@ struct Key {
     delete: usize,
     state: usize,
     convention: Convention,
+    /// Its number stays until its last value has gone too.
+    is_freed: AtomicBool,
 }
 
 /// One object's, the oldest first. No lock is held during a callback.
@@ -75,7 +77,15 @@ impl Key {
         key: &Cell<i32>,
     ) -> Result {
         let make = |handle: Handle| {
-            Arc::new(Self { number: handle.number(), owner, copy, delete, state, convention })
+            Arc::new(Self {
+                number: handle.number(),
+                owner,
+                copy,
+                delete,
+                state,
+                convention,
+                is_freed: false.into(),
+            })
         };
         key.set(KEYS.add_with(make).number());
         Ok(())
@@ -93,8 +103,11 @@ impl Key {
     }
 
     fn free(key: &Cell<i32>, owner: Owner) -> Result {
-        Self::get(key.get(), owner)?;
-        KEYS.release(key.replace(KEYVAL_INVALID).into()).map(drop)
+        if !Self::get(key.get(), owner)?.is_freed.swap(true, Ordering::Relaxed) {
+            KEYS.release(key.get().into())?;
+        }
+        key.set(KEYVAL_INVALID);
+        Ok(())
     }
 
     fn copy(&self, object: Handle, value: &Value) -> Result<Option<Value>> {
@@ -138,10 +151,13 @@ impl Key {
 }
 
 impl Attributes {
-    /// Finds a value, even under a key that has been freed.
     fn find(&self, number: i32, owner: Owner) -> Result<Option<(Arc<Key>, Value)>> {
-        let found = self.0.lock().iter().find(|(key, _)| key.number == number).cloned();
-        found.map_or_else(|| Key::get(number, owner).map(|_| None), |found| Ok(Some(found)))
+        Key::get(number, owner).map(|_| self.0.lock().iter().find(|(key, _)| key.number == number).cloned())
+    }
+
+    fn add(&self, key: Arc<Key>, value: Value) {
+        KEYS.retain(key.number.into(), &key);
+        self.0.lock().push((key, value));
     }
 
     fn get(
@@ -161,7 +177,7 @@ impl Attributes {
     fn set(&self, object: Handle, key: i32, owner: Owner, value: Value) -> Result {
         let key = Key::get(key, owner)?;
         self.delete(object, key.number, owner)?;
-        self.0.lock().push((key, value));
+        self.add(key, value);
         Ok(())
     }
 
@@ -171,7 +187,10 @@ impl Attributes {
 
     fn remove(&self, object: Handle, (key, value): (Arc<Key>, Value)) -> Result {
         key.delete(object, &value)?;
-        self.0.lock().retain(|(present, _)| !Arc::ptr_eq(present, &key));
+        // The callback may have deleted it already.
+        if self.0.lock().extract_if(.., |(present, _)| Arc::ptr_eq(present, &key)).count() > 0 {
+            KEYS.release(key.number.into())?;
+        }
         Ok(())
     }
 
@@ -185,8 +204,9 @@ impl Attributes {
     pub fn copy_to(&self, object: Handle, duplicate: &Self) -> Result {
         let entries = self.0.lock().clone();
         for (key, value) in entries {
-            let copy = key.copy(object, &value)?;
-            duplicate.0.lock().extend(copy.map(|copy| (key, copy)));
+            if let Some(copy) = key.copy(object, &value)? {
+                duplicate.add(key, copy);
+            }
         }
         Ok(())
     }

@@ -2,7 +2,10 @@
 
 use std::ffi::OsString;
 
-use crate::{environment::PROCESS, prelude::*};
+use crate::{
+    environment::{PROCESS, Process},
+    prelude::*,
+};
 
 static INFOS: Table<Mutex<Info>> = Table::new("info object", ERR_INFO);
 
@@ -20,7 +23,11 @@ impl Info {
     }
 
     fn read<T>(handle: Handle, read: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        if handle == INFO_ENV { read(&Self::environment()) } else { read(&INFOS.get(handle)?.lock()) }
+        if handle == INFO_ENV {
+            read(&Self::environment(PROCESS.get()))
+        } else {
+            read(&INFOS.get(handle)?.lock())
+        }
     }
 
     /// A copy of an argument that may be `MPI_INFO_NULL`.
@@ -39,9 +46,8 @@ impl Info {
         }
     }
 
-    fn environment() -> Self {
+    fn environment(process: Option<&Process>) -> Self {
         let mut words = std::env::args_os();
-        let process = PROCESS.get();
         let level = process.map(|process| match process.level {
             THREAD_SINGLE => "MPI_THREAD_SINGLE",
             THREAD_FUNNELED => "MPI_THREAD_FUNNELED",
@@ -87,8 +93,10 @@ pub fn info_create(info: &Cell<Handle>) -> Result {
     Ok(())
 }
 
+/// It says the same before and after `MPI_Init`, so it knows nothing of the job.
 pub fn info_create_env(info: &Cell<Handle>) -> Result {
-    info_dup(INFO_ENV, info)
+    info.set(Info::environment(None).publish());
+    Ok(())
 }
 
 pub fn info_dup(info: Handle, new: &Cell<Handle>) -> Result {

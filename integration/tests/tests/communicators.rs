@@ -238,8 +238,14 @@ fn r1_a_ring_tells_left_from_right_even_when_they_are_one_rank() {
 
 #[test]
 fn grids_are_balanced_and_bad_topologies_are_refused() {
-    for (ranks, dims) in [(1, [1, 1, 1]), (7, [7, 1, 1]), (12, [3, 2, 2]), (360, [9, 8, 5]), (4096, [16; 3])]
-    {
+    for (ranks, dims) in [
+        (1, [1, 1, 1]),
+        (7, [7, 1, 1]),
+        (12, [3, 2, 2]),
+        (360, [9, 8, 5]),
+        (5040, [21, 16, 15]),
+        (4096, [16; 3]),
+    ] {
         assert_eq!(balanced_dims(ranks, &[0; 3]).unwrap(), dims);
     }
     job(3, async |mut world| {

@@ -140,8 +140,8 @@ impl<W: Work> fmt::Debug for Operation<W> {
 pub struct Request<'a, T>(Arc<dyn started::Outcome<T> + 'a>);
 
 impl<T> Request<'_, T> {
-    /// Whether the operation has ended, so that awaiting it takes no time. If not, and the machine has
-    /// more ranks than cores, it first helps the operation on and offers its core to the others.
+    /// Whether the operation has ended, so that awaiting it takes no time. It first helps the operation on
+    /// as far as that needs no waiting, and on a machine with more ranks than cores it offers them its core.
     pub fn test(&self) -> bool {
         self.0.test()
     }

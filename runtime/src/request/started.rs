@@ -282,15 +282,17 @@ impl<W: Work> Outcome<W::Output> for Started<W> {
 
     fn test(&self) -> bool {
         let _hold = self.rank.hold_gate();
-        if self.rank.crowding > 0.0 && self.rank.progress != Progress::Background && !self.has_ended() {
-            // The library's threads would get no more of a core than each thread that tests.
-            if let Some(mut stage) = self.stage.try_lock().filter(|_| !self.alarm.runs_user_code) {
-                self.rank.lock().step_now();
-                without_spinning(|| self.advance(&mut stage));
-            }
+        // Whatever the rank has heard by now counts, and a thread that keeps testing leaves its core to no other.
+        if self.rank.progress != Progress::Background && !self.alarm.runs_user_code && !self.has_ended() {
+            let mut stage = self.stage.lock();
+            self.rank.lock().step_now();
+            without_spinning(|| self.advance(&mut stage));
+        }
+        let has_ended = self.has_ended();
+        if !has_ended && (self.rank.crowding > 0.0 || self.alarm.runs_user_code) {
             std::thread::yield_now();
         }
-        self.has_ended()
+        has_ended
     }
 
     fn withdraw(&self) -> bool {

@@ -37,10 +37,14 @@ impl Data {
             .map_err(|fault| Error::new(ERR_COUNT, fault))
     }
 
-    /// Without a use, its count and type are still checked.
+    /// Without a use, its count and type are still checked, unless it is empty.
     #[inline]
     pub fn memory_if(self, is_used: bool) -> Result<Memory> {
-        if is_used { self.memory() } else { self.checked().map(|_| Memory::default()) }
+        match is_used {
+            true => self.memory(),
+            false if self.count == 0 => Ok(Memory::default()),
+            false => self.checked().map(|_| Memory::default()),
+        }
     }
 
     /// The buffer that has as much for each of `ranks` ranks.

@@ -1,43 +1,104 @@
-//! Buffered sends. A message is copied into the library's memory, so the program's buffer only limits its size.
+//! Buffered sends.
+//!
+//! A message is copied into the library's memory, so flushing and detaching have nothing to wait for. The
+//! program's buffer only limits how much may be on its way.
 
-use rankwise::{Operation, Recv, foreign::Memory};
+use std::time::{Duration, Instant};
+
+use rankwise::{Operation, Recv, Request, foreign::Memory};
 
 use super::send_as;
 use crate::prelude::*;
 
+/// A longer message keeps its room until it is received, so that it cannot pile up at the receiver.
+const LONG: usize = 64 << 10;
+/// How long a full buffer waits for news of receipts, which the program may have had by another way.
+const PATIENCE: Duration = Duration::from_secs(2);
+
 static SHARED: Attachment = Attachment(Mutex::new(None));
 
-/// A buffer's address and size, while it is attached.
 #[derive(Default)]
-pub struct Attachment(Mutex<Option<(usize, i64)>>);
+pub struct Attachment(Mutex<Option<Attached>>);
+
+#[derive(Default)]
+struct Attached {
+    address: usize,
+    size: usize,
+    used: usize,
+    /// With the room that each takes. A send goes on without its request.
+    sends: Vec<(Request<'static, ()>, usize)>,
+}
+
+impl Attached {
+    fn make_room(&mut self, len: usize) -> Result {
+        let (size, since) = (self.size, Instant::now());
+        while self.used + len > size {
+            self.used -=
+                self.sends.extract_if(.., |(send, _)| send.test()).map(|(_, room)| room).sum::<usize>();
+            if self.used + len > size {
+                let (may_wait, used) = (len <= size && since.elapsed() < PATIENCE, self.used);
+                ensure!(
+                    may_wait,
+                    ERR_BUFFER,
+                    "the message has {len} bytes, but the attached buffer {size}, with {used} in use"
+                );
+                std::thread::sleep(PATIENCE / 10_000);
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, comm: &Communicator, rank: usize, tag: u32, memory: Memory) -> Result {
+        if self.address == BUFFER_AUTOMATIC {
+            drop(comm.send(rank, tag, memory.detach()?).start());
+            return Ok(());
+        }
+        let len = memory.packed_len();
+        self.make_room(len)?;
+        let send = match memory.detach()? {
+            copy if len > LONG => comm.send_synchronous(rank, tag, copy).map(drop).start(),
+            copy => comm.send(rank, tag, copy).map(drop).start(),
+        };
+        if send.times().is_none() {
+            let room = len + BSEND_OVERHEAD as usize;
+            self.used += room;
+            self.sends.push((send, room));
+        }
+        Ok(())
+    }
+}
 
 impl Attachment {
     fn attach(&self, buffer: Address, size: i64) -> Result {
         let address = buffer.pointer.expose_provenance();
-        let size = if address == BUFFER_AUTOMATIC { 0 } else { natural(size, ERR_ARG, "size")? as i64 };
+        let size = if address == BUFFER_AUTOMATIC { 0 } else { natural(size, ERR_ARG, "size")? };
         let mut attached = self.0.lock();
         ensure!(attached.is_none(), ERR_BUFFER, "a buffer is attached already");
-        *attached = Some((address, size));
+        *attached = Some(Attached { address, size, ..Attached::default() });
+        Ok(())
+    }
+
+    fn flush(&self) -> Result {
+        if let Some(attached) = &mut *self.0.lock() {
+            (attached.used, attached.sends) = (0, Vec::new());
+        }
         Ok(())
     }
 
     fn detach(&self, address: &Cell<usize>, size: Number<'_>) -> Result {
         let detached = self.0.lock().take().unwrap_or_default();
-        address.set(detached.0);
-        size.set(detached.1);
+        address.set(detached.address);
+        size.set(detached.size as i64);
         Ok(())
     }
 }
 
 pub fn bsend(data: Data, rank: i32, tag: i32, comm: Handle, form: Form<'_>) -> Result {
     send_as((data, rank, tag, comm, form), |comm, rank, tag, memory| {
-        let attached = *comm.attachment.0.lock();
-        let ((address, size), len) =
-            (attached.or_else(|| *SHARED.0.lock()).unwrap_or_default(), memory.packed_len());
-        let fits = address == BUFFER_AUTOMATIC || len as i64 <= size;
-        ensure!(fits, ERR_BUFFER, "the message has {len} bytes, but MPI_Buffer_attach has given {size}");
-        // A send goes on without its request, and leaves nothing to wait for.
-        drop(comm.send(rank, tag, memory.detach()?).start());
+        let mut attached =
+            [&comm.attachment, &SHARED].into_iter().map(|it| it.0.lock()).find(|it| it.is_some());
+        let attached = attached.as_deref_mut().and_then(Option::as_mut);
+        attached.unwrap_or(&mut Attached::default()).send(comm, rank, tag, memory)?;
         Ok(None::<Operation<Recv<Memory, Memory>>>)
     })
 }
@@ -51,12 +112,11 @@ pub fn buffer_detach(address: &Cell<usize>, size: Number<'_>) -> Result {
 }
 
 pub fn buffer_flush() -> Result {
-    Ok(())
+    SHARED.flush()
 }
 
 pub fn buffer_iflush(request: &Cell<Handle>) -> Result {
-    request.set(crate::requests::ended());
-    Ok(())
+    buffer_flush().map(|()| request.set(crate::requests::ended()))
 }
 
 pub fn comm_attach_buffer(comm: Handle, buffer: Address, size: i64) -> Result {
@@ -68,9 +128,9 @@ pub fn comm_detach_buffer(comm: Handle, address: &Cell<usize>, size: Number<'_>)
 }
 
 pub fn comm_flush_buffer(comm: Handle) -> Result {
-    Communicator::get(comm).map(drop)
+    Communicator::get(comm)?.attachment.flush()
 }
 
 pub fn comm_iflush_buffer(comm: Handle, request: &Cell<Handle>) -> Result {
-    comm_flush_buffer(comm).and_then(|()| buffer_iflush(request))
+    comm_flush_buffer(comm).map(|()| request.set(crate::requests::ended()))
 }

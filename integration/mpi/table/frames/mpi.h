@@ -31,6 +31,16 @@ typedef struct MPI_ABI_T_pvar_session *MPI_T_pvar_session;
 
 /* table */
 
+/* Names that MPI 3.0 removed, for which only the name has changed. */
+#define MPI_Address MPI_Get_address
+#define MPI_Errhandler_create MPI_Comm_create_errhandler
+#define MPI_Errhandler_get MPI_Comm_get_errhandler
+#define MPI_Errhandler_set MPI_Comm_set_errhandler
+#define MPI_Handler_function MPI_Comm_errhandler_function
+#define MPI_Type_hindexed MPI_Type_create_hindexed
+#define MPI_Type_hvector MPI_Type_create_hvector
+#define MPI_Type_struct MPI_Type_create_struct
+
 #ifdef __cplusplus
 }
 #endif

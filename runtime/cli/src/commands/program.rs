@@ -24,7 +24,7 @@ pub struct Program {
     #[arg(long, visible_alias = "wdir")]
     directory: Option<PathBuf>,
     /// Ends the job after this time, with status 124
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, env = "MPIEXEC_TIMEOUT")]
     timeout: Option<Duration>,
     /// The time between a signal that ends the ranks and SIGKILL
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, default_value = "3")]

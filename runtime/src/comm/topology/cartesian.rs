@@ -44,24 +44,50 @@ pub struct Grid {
 pub fn balanced_dims(ranks: usize, dims: &[usize]) -> Result<Vec<usize>, Fault> {
     let fixed = dims.iter().try_fold(1usize, |product, &len| product.checked_mul(len.max(1)));
     let left = fixed.filter(|&fixed| ranks > 0 && ranks.is_multiple_of(fixed)).map(|fixed| ranks / fixed);
-    let free = left.and_then(|left| factors(left, dims.iter().filter(|&&len| len == 0).count(), left));
+    let free = left.and_then(|left| factors(left, dims.iter().filter(|&&len| len == 0).count()));
     let mut free = free
         .ok_or_else(|| Fault::argument("dims", format!("is {dims:?}, which no grid of {ranks} ranks has")))?;
     Ok(dims.iter().map(|&len| if len == 0 { free.pop().unwrap_or(1) } else { len }).collect())
 }
 
-/// `count` rising factors of `product`, of at most `most`, whose largest is as small as can be.
-fn factors(product: usize, count: usize, most: usize) -> Option<Vec<usize>> {
-    if count == 0 || product == 1 {
-        return (product == 1).then(Vec::new);
+/// `count` rising factors of `product`, with the least distance from the first to the last. Of those that
+/// tie, it takes the ones that start highest.
+fn factors(product: usize, count: usize) -> Option<Vec<usize>> {
+    let small: Vec<_> = (1..=product.isqrt()).filter(|&factor| product.is_multiple_of(factor)).collect();
+    // No number has more factors than bits, so any further ones are 1.
+    let (count, mut best) = (count.min(usize::BITS as usize), None);
+    extend_factors(&mut Vec::new(), product, count, &small, &mut best);
+    best
+}
+
+fn extend_factors(
+    chosen: &mut Vec<usize>,
+    left: usize,
+    count: usize,
+    small: &[usize],
+    best: &mut Option<Vec<usize>>,
+) {
+    let spread = |factors: &[usize]| factors[factors.len() - 1] - factors[0];
+    if count <= 1 {
+        let all = [&chosen[..], &[left]].concat();
+        if (count == 1 || left == 1) && best.as_deref().is_none_or(|best| spread(&all) < spread(best)) {
+            *best = Some(all);
+        }
+        return;
     }
-    let small = (1..=product.isqrt()).filter(|&factor| product.is_multiple_of(factor));
-    let divisors = small.clone().chain(small.rev().map(|factor| product / factor));
-    divisors.filter(|factor| (2..=most).contains(factor)).find_map(|largest| {
-        let mut rest = factors(product / largest, count - 1, largest)?;
-        rest.push(largest);
-        Some(rest)
-    })
+    let least = chosen.last().map_or(1, |&last| last);
+    for &factor in small.iter().rev().take_while(|&&factor| factor >= least) {
+        let power = |base: usize, exponent| base.saturating_pow(exponent as u32);
+        if !left.is_multiple_of(factor) || power(factor, count) > left {
+            continue;
+        }
+        chosen.push(factor);
+        let too_high = best.as_deref().map_or(usize::MAX, |best| chosen[0] + spread(best));
+        if power(too_high - 1, count - 1) >= left / factor {
+            extend_factors(chosen, left / factor, count - 1, small, best);
+        }
+        chosen.pop();
+    }
 }
 
 impl Comm {
