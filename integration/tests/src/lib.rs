@@ -91,7 +91,7 @@ pub fn program(name: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
         let mut build = Command::new(env!("CARGO"));
-        build.args(["build", "--quiet", "--workspace", "--bins", "--examples"]).current_dir(root());
+        build.args(["build", "--quiet", "--workspace", "--lib", "--bins", "--examples"]).current_dir(root());
         // Build scripts watch these, so with the test's own every run would build everything twice.
         let is_of_package =
             |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");

@@ -1,11 +1,12 @@
 //! Work that advances on a library thread, or on the thread that waits for it.
 
 use std::{
+    cell::{Cell, RefCell},
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Weak},
     task::{Context, Poll, Wake, Waker},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -17,6 +18,9 @@ use crate::{
     error::panic_message,
     trace::{self, Mark},
 };
+
+/// A worker that takes longer is in the middle of something large, which a test does not wait for.
+const SHORT_TURN: Duration = Duration::from_micros(100);
 
 /// A request's view of its work.
 pub(super) trait Outcome<T>: Send + Sync {
@@ -85,14 +89,36 @@ impl Wake for Alarm {
             && let Some(rank) = self.rank.upgrade()
         {
             drop(flags);
-            rank.spawn_work(self.runs_user_code, move || {
-                let mut flags = self.flags.lock();
-                flags.scheduled = false;
-                let work = flags.work.clone();
-                drop(flags);
-                work.inspect(|work| work.run());
-            });
+            if IS_TESTING.get() && !self.runs_user_code {
+                return WOKEN.with_borrow_mut(|woken| woken.push(self));
+            }
+            rank.spawn_work(self.runs_user_code, move || self.run_work());
         }
+    }
+}
+
+impl Alarm {
+    fn run_work(&self) {
+        let mut flags = self.flags.lock();
+        flags.scheduled = false;
+        let work = flags.work.clone();
+        drop(flags);
+        work.inspect(|work| work.run());
+    }
+}
+
+thread_local! {
+    static IS_TESTING: Cell<bool> = const { Cell::new(false) };
+    static WOKEN: RefCell<Vec<Arc<Alarm>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Takes in the rank's news, and advances here what that wakes, which is quicker than to wake a thread for it.
+fn take_news(rank: &Rank) {
+    IS_TESTING.set(true);
+    rank.lock().step_now();
+    IS_TESTING.set(false);
+    while let Some(alarm) = WOKEN.with_borrow_mut(Vec::pop) {
+        alarm.run_work();
     }
 }
 
@@ -282,11 +308,12 @@ impl<W: Work> Outcome<W::Output> for Started<W> {
 
     fn test(&self) -> bool {
         let _hold = self.rank.hold_gate();
-        // Whatever the rank has heard by now counts, and a thread that keeps testing leaves its core to no other.
         if self.rank.progress != Progress::Background && !self.alarm.runs_user_code && !self.has_ended() {
-            let mut stage = self.stage.lock();
-            self.rank.lock().step_now();
-            without_spinning(|| self.advance(&mut stage));
+            take_news(&self.rank);
+            // Older news counts too, though a worker has yet to act on it.
+            if let Some(mut stage) = self.stage.try_lock_for(SHORT_TURN) {
+                without_spinning(|| self.advance(&mut stage));
+            }
         }
         let has_ended = self.has_ended();
         if !has_ended && (self.rank.crowding > 0.0 || self.alarm.runs_user_code) {

@@ -1,11 +1,19 @@
 //! Waiting for requests, and testing them.
 
-use std::{future::poll_fn, slice, task::Poll};
+use std::{
+    future::poll_fn,
+    slice,
+    task::Poll,
+    time::{Duration, Instant},
+};
 
 use smallvec::SmallVec;
 
 use super::{Ending, REQUESTS, Request, State};
 use crate::{environment::block, prelude::*};
+
+/// A wait for any of several begins as tests, because polling one would make it deaf to the others for a while.
+const TESTING: Duration = Duration::from_micros(200);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Manner {
@@ -41,9 +49,17 @@ impl<'a> Batch<'a> {
 
     /// Gives the position of one of `requests` that has ended. Only a test can find none.
     fn find(&self, requests: &[(usize, Arc<Request>)]) -> Result<Option<usize>> {
-        let last = requests.len() - 1;
-        let ended =
-            (0..=last).find(|&at| requests[at].1.has_ended(self.manner != Manner::Wait && at == last));
+        let look = |helps: bool| {
+            let helped = helps && requests[0].1.has_ended(true);
+            if helped { Some(0) } else { requests.iter().position(|(_, request)| request.has_ended(false)) }
+        };
+        let mut ended = look(self.manner != Manner::Wait);
+        if self.manner == Manner::Wait && ended.is_none() && requests.len() > 1 {
+            let since = Instant::now();
+            while ended.is_none() && since.elapsed() < TESTING {
+                ended = look(true);
+            }
+        }
         if ended.is_some() || self.manner != Manner::Wait {
             return Ok(ended);
         }
