@@ -18,7 +18,7 @@ enum Form {
     /// The first `longer` parts have one `unit` more than the others' `each` bytes.
     Balanced { each: usize, unit: usize, longer: usize },
     /// Where each part ends, and its type if the parts have their own.
-    Listed { ends: SmallVec<[usize; 8]>, signatures: Option<SmallVec<[Signature; 8]>> },
+    Listed { ends: SmallVec<usize, 8>, signatures: Option<SmallVec<Signature, 8>> },
 }
 
 impl Default for Form {
@@ -46,7 +46,7 @@ impl Split {
             *end = end.saturating_add(len);
             Some(*end)
         };
-        let ends: SmallVec<_> = lens.into_iter().scan(0, sum).collect();
+        let ends: SmallVec<_, _> = lens.into_iter().scan(0, sum).collect();
         Self { parts: ends.len(), form: Form::Listed { ends, signatures: None } }
     }
 

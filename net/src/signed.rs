@@ -8,7 +8,7 @@ const TAG: usize = 32;
 /// Writes `head`, the message and a tag over both to the empty `datagram`.
 pub(crate) fn sign(key: &hmac::Key, head: &[u8], message: &impl Serialize, datagram: &mut Vec<u8>) {
     datagram.extend_from_slice(head);
-    postcard::to_io(message, &mut *datagram).expect("a vector takes any length");
+    postcard::to_extend(message, datagram).expect("a vector takes any length");
     let tag = hmac::sign(key, datagram);
     datagram.extend_from_slice(tag.as_ref());
 }

@@ -45,7 +45,7 @@ impl Ticket {
 
     /// The ticket as one word. Whoever reads it can join the job.
     pub fn reveal(&self) -> String {
-        Self::wrap(postcard::to_stdvec(self).expect("a ticket always encodes"))
+        Self::wrap(postcard::to_vec(self).expect("a ticket always encodes"))
     }
 
     /// The text for these bytes, with their checksum.

@@ -28,9 +28,8 @@ async fn join(ticket: &Ticket, rank: usize) -> Result<Joined, Error> {
 /// Stands between a joiner and the coordinator, and has `alter` change what the joiner sends.
 fn behind_proxy(ticket: &Ticket, alter: fn(&mut [u8])) -> Ticket {
     let (proxy, target) = (UdpSocket::bind("127.0.0.1:0").unwrap(), ticket.addresses()[0]);
-    let mut bytes = postcard::to_stdvec(ticket).unwrap();
-    let [old, new] =
-        [target, proxy.local_addr().unwrap()].map(|address| postcard::to_stdvec(&address).unwrap());
+    let mut bytes = postcard::to_vec(ticket).unwrap();
+    let [old, new] = [target, proxy.local_addr().unwrap()].map(|address| postcard::to_vec(&address).unwrap());
     bytes.splice(1..1 + old.len(), new);
     proxy.set_read_timeout(Some(Duration::from_secs(2))).unwrap();
     std::thread::spawn(move || {

@@ -236,7 +236,7 @@ impl Layout {
     /// ```
     pub fn fields(fields: impl IntoIterator<Item = (isize, Layout)>) -> Result<Self, Fault> {
         let mut node = Node::empty();
-        let (mut entries, mut bounds, mut one_run) = (smallvec::SmallVec::<[Entry; 8]>::new(), None, true);
+        let (mut entries, mut bounds, mut one_run) = (smallvec::SmallVec::<Entry, 8>::new(), None, true);
         // Working a signature out takes long, and fields of one signature make a whole of that.
         let mut signature = None;
         for (offset, layout) in fields {

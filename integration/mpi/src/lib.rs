@@ -41,7 +41,7 @@ mod prelude {
 }
 
 #[allow(unsafe_code, clippy::undocumented_unsafe_blocks, reason = "callers keep the standard's promises")]
-#[allow(non_snake_case, unused_parens, unused_unsafe, unused_variables, reason = "it is generated")]
+#[allow(non_snake_case, unused_unsafe, unused_variables, reason = "it is generated")]
 mod entry_points {
     use crate::{collectives::Parts, error_handling::guard, prelude::*};
 

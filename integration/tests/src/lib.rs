@@ -89,7 +89,9 @@ pub fn root() -> &'static Path {
 /// One of the workspace's programs, such as `rankwise` or `examples/tour`, built like the tests.
 pub fn program(name: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
+        let own = std::env::current_exe().unwrap();
+        let is_profile = |folder: &&Path| folder.ends_with("debug") || folder.ends_with("release");
+        let folder = own.ancestors().find(is_profile).unwrap().to_owned();
         let mut build = Command::new(env!("CARGO"));
         build.args(["build", "--quiet", "--workspace", "--lib", "--bins", "--examples"]).current_dir(root());
         // Build scripts watch these, so with the test's own every run would build everything twice.

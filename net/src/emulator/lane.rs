@@ -71,8 +71,7 @@ impl Lane {
             (wall - nanos(self.backdating), wall + nanos(self.link.round_trip.max(LEAST_QUEUE)));
         let end_after = |busy: u64| busy.max(earliest) + time;
         let queue = self.shared.as_deref().unwrap_or(&self.busy_until);
-        if let Ok(busy) =
-            queue.fetch_update(Relaxed, Relaxed, |busy| (busy <= latest).then(|| end_after(busy)))
+        if let Ok(busy) = queue.try_update(Relaxed, Relaxed, |busy| (busy <= latest).then(|| end_after(busy)))
         {
             self.occupied += Duration::from_nanos(time);
             let wait = Duration::from_nanos(end_after(busy).saturating_sub(wall));

@@ -95,7 +95,7 @@ pub(crate) enum Refusal {
 
 impl Refusal {
     pub(super) fn encode(self, echo: &Echo) -> Vec<u8> {
-        postcard::to_extend(&(echo, self), REFUSAL.to_vec()).expect("a vector takes any length")
+        [REFUSAL, &postcard::to_vec(&(echo, self)).expect("a vector takes any length")[..]].concat()
     }
 
     pub(super) fn decode(packet: &[u8]) -> Option<(Echo, Self)> {

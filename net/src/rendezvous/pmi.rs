@@ -31,7 +31,7 @@ pub fn exchange_over_pmi(
 ) -> Result<Roster, Error> {
     let exchange = || {
         let mut pmi = Pmi::open(descriptor)?;
-        let own = postcard::to_extend(member, vec![PROTOCOL]).map_err(io::Error::other)?;
+        let own = postcard::to_vec(&(PROTOCOL, member)).map_err(io::Error::other)?;
         pmi.put(rank, &format!("{}{END}", BASE32_DNSSEC.encode(&own)))?;
         pmi.ask("cmd=barrier_in", "cmd")?;
         let texts = (0..size).map(|rank| pmi.get(rank)).collect::<io::Result<Vec<_>>>()?;

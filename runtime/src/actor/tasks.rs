@@ -15,7 +15,7 @@ pub(crate) struct Tasks {
     /// Tasks that wait for an unmatched message, or for the rank to be connected, idle or gone.
     watchers: Vec<TaskKey>,
     /// A waker may run any code, even when it is dropped, so none is used under the rank's lock.
-    due: SmallVec<[Waker; 2]>,
+    due: SmallVec<Waker, 2>,
     /// How many more operations must run alone before that is taken to be the rule.
     wary: u8,
     /// Changes whenever a task has been polled.
@@ -92,7 +92,7 @@ impl Tasks {
         !self.due.is_empty()
     }
 
-    pub fn take_due(&mut self) -> SmallVec<[Waker; 2]> {
+    pub fn take_due(&mut self) -> SmallVec<Waker, 2> {
         std::mem::take(&mut self.due)
     }
 }

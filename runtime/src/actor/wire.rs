@@ -171,7 +171,7 @@ impl Frame {
 
     /// Sends a frame that holds text. Users' text in it is kept [`short`].
     fn send_long(&self, peers: &mut Peers, to: usize) {
-        let bytes = postcard::to_stdvec(self).expect("a frame always encodes");
+        let bytes = postcard::to_vec(self).expect("a frame always encodes");
         peers.send_frame(to, bytes.len(), |frame| frame.copy_from_slice(&bytes));
     }
 }

@@ -65,7 +65,7 @@ impl<B: Buffer> Parts<B> {
     /// Parts that each have their own offset in bytes and their own layout, for
     /// [`alltoallw`](crate::Comm::alltoallw), which has an example.
     pub fn typed(buffer: B, parts: impl IntoIterator<Item = (usize, Layout)>) -> Self {
-        let parts: smallvec::SmallVec<[_; 8]> =
+        let parts: smallvec::SmallVec<_, 8> =
             parts.into_iter().map(|(bytes, layout)| (offset(bytes), layout)).collect();
         let split = Split::typed(parts.iter().map(|(_, layout)| (layout.packed_len(), layout.signature())));
         Self { buffer, split, placement: Some(Layout::fields(parts)) }

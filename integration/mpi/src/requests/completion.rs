@@ -27,7 +27,7 @@ enum Manner {
 struct Batch<'a> {
     handles: &'a [Cell<Handle>],
     /// Those that are neither null nor inactive, with their indices.
-    active: SmallVec<[(usize, Arc<Request>); 4]>,
+    active: SmallVec<(usize, Arc<Request>), 4>,
     manner: Manner,
 }
 
@@ -124,7 +124,7 @@ impl<'a> Batch<'a> {
             }
         }
         flag.set(1);
-        let mut endings = SmallVec::<[_; 4]>::from_elem(Ending::EMPTY, self.handles.len());
+        let mut endings = SmallVec::<_, 4>::from_elem(Ending::EMPTY, self.handles.len());
         self.active.iter().for_each(|request| endings[request.0] = self.finish(request));
         Self::report(&endings, statuses)
     }

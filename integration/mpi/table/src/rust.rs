@@ -125,8 +125,8 @@ fn arguments(function: &Function, language: &str) -> Vec<String> {
             _ => ("", 1),
         };
         let group = rest.split_off(..taken).expect("the matched parameters");
-        arguments
-            .push(format!("{constructor}({})", join(group.iter().map(|it| convert(function, it)), ", ")));
+        let list = join(group.iter().map(|it| convert(function, it)), ", ");
+        arguments.push(if taken == 1 { list } else { format!("{constructor}({list})") });
     }
     arguments.extend(form);
     arguments.extend(function.has("+language").then(|| format!("Language::{language}")));

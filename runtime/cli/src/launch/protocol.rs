@@ -96,7 +96,7 @@ pub enum Report {
 }
 
 pub async fn write(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
-    let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
+    let mut frame = postcard::to_vec(&([0u8; 4], message)).map_err(io::Error::other)?;
     let len = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
     frame[..4].copy_from_slice(&len.to_le_bytes());
     to.write_all(&frame).await?;

@@ -218,10 +218,8 @@ impl<W: Write> Sheet<'_, W> {
                 self.name("thread_name", FIRST_SPAN_LANE + lane, "spans".into())?;
             }
             lanes[lane].push(to);
-            let args = Args {
-                fields: Some(span.fields.into()).filter(|_| !span.fields.is_empty()),
-                ..Args::default()
-            };
+            let args =
+                Args { fields: (!span.fields.is_empty()).then(|| span.fields.into()), ..Args::default() };
             self.writer
                 .write(&Event { args, ..self.slice(SPAN, span.name, FIRST_SPAN_LANE + lane, (from, to)) })?;
         }
@@ -277,7 +275,7 @@ impl<W: Write> Sheet<'_, W> {
         let mut end = self.end;
         if let Some(Record::Ended { at, algorithm, sent, received, messages, failure, .. }) = call.ended {
             (end, args.failure, args.algorithm) =
-                (at, failure.map(Into::into), Some(algorithm.into()).filter(|_| !algorithm.is_empty()));
+                (at, failure.map(Into::into), (!algorithm.is_empty()).then(|| algorithm.into()));
             (args.bytes_sent, args.bytes_received, args.messages_sent) =
                 (Some(sent), Some(received), Some(messages));
         } else if contents.full_at.is_none() {
