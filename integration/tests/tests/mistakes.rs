@@ -117,3 +117,26 @@ fn ranks_that_disagree_and_all_wait_to_receive_get_an_error() {
         Ok(())
     });
 }
+
+#[test]
+fn ranks_that_block_alone_find_their_deadlock_and_spare_those_that_are_slow() {
+    let rank = async |world: rankwise::Comm| {
+        let me = world.rank();
+        if me < 2 {
+            let error = world.block_alone(world.recv::<u8>(1 - me, 7)).unwrap_err();
+            assert!(matches!(error.cause(), rankwise::Cause::Deadlock(_)), "{error}");
+            assert_error(Err::<(), _>(error), &["rank 0 waits for rank 1", "rank 1 waits for rank 0"]);
+            world.send(2, 0, me).await?;
+        } else if me == 2 {
+            // This rank makes no promise, so one that waits for it is not stuck.
+            for from in 0..2 {
+                world.recv::<usize>(from, 0).await?;
+            }
+            world.send(3, 0, 9u8).await?;
+        } else {
+            assert_eq!(world.block_alone(world.recv::<u8>(2, 0))??.0, 9);
+        }
+        Ok(())
+    };
+    job(4, rank);
+}

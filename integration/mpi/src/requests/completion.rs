@@ -124,7 +124,7 @@ impl<'a> Batch<'a> {
             }
         }
         flag.set(1);
-        let mut endings = SmallVec::<_, 4>::from_elem(Ending::EMPTY, self.handles.len());
+        let mut endings: SmallVec<_, 4> = self.handles.iter().map(|_| Ending::EMPTY).collect();
         self.active.iter().for_each(|request| endings[request.0] = self.finish(request));
         Self::report(&endings, statuses)
     }
