@@ -12,7 +12,7 @@ use std::{
 
 use rankwise::{Comm, Mailbox, Settings};
 
-use crate::{attributes, info::Info, prelude::*};
+use crate::{attributes, info::Info, prelude::*, requests::orphans};
 
 /// This process, from `MPI_Init` on.
 pub struct Process {
@@ -37,10 +37,13 @@ pub fn process() -> Result<&'static Process> {
 #[inline]
 pub fn block<F: Future>(future: F) -> Result<F::Output> {
     let Process { world, level, .. } = process()?;
-    if *level == THREAD_MULTIPLE {
-        return Ok(rankwise::block_on(future));
-    }
-    Ok(Mailbox::block_alone(world, future)?)
+    let output = if *level == THREAD_MULTIPLE {
+        rankwise::block_on(future)
+    } else {
+        Mailbox::block_alone(world, future)?
+    };
+    orphans::tend();
+    Ok(output)
 }
 
 /// Ends this process, and with it the job, without the program's exit handlers, which might call MPI.
@@ -94,7 +97,7 @@ pub fn finalize() -> Result {
     let mut all = private.lock().take().ok_or_else(|| error!(ERR_OTHER, "another thread has called it"))?;
     // Waiting here lets a deadlock show. A rank that is lost is no reason not to end.
     let _lost = block(all.barrier())?;
-    crate::requests::drop_orphans();
+    orphans::cancel();
     IS_FINALIZED.store(true, Ordering::Relaxed);
     Ok(rankwise::block_on(all.shutdown())?)
 }

@@ -77,6 +77,7 @@ impl<'a> Batch<'a> {
     }
 
     fn finish(&self, (index, request): &(usize, Arc<Request>)) -> Ending {
+        super::orphans::tend();
         let ending = request.ending(self.manner != Manner::Look);
         if self.manner == Manner::Look || request.restart.is_some() {
             return ending;

@@ -73,7 +73,12 @@ impl<'a> Form<'a> {
             },
             Self::Started(place) => {
                 let state = Mutex::new(make(&comm)?.start());
-                place.set(REQUESTS.add(Request { comm: Some(comm), restart: None, state }));
+                place.set(REQUESTS.add(Request {
+                    comm: Some(comm),
+                    restart: None,
+                    state,
+                    is_receive: W::IS_RECEIVE,
+                }));
                 Ok(())
             }
             Self::Persistent(place) => {
@@ -83,6 +88,7 @@ impl<'a> Form<'a> {
                     comm: Some(comm),
                     restart: Some(restart),
                     state: Mutex::new(State::Inactive),
+                    is_receive: W::IS_RECEIVE,
                 }));
                 Ok(())
             }

@@ -3,6 +3,7 @@
 mod completion;
 mod form;
 mod generalized;
+pub mod orphans;
 mod status;
 
 use std::{
@@ -18,8 +19,6 @@ pub use status::*;
 use crate::prelude::*;
 
 static REQUESTS: Table<Request> = Table::new("request", ERR_REQUEST);
-/// Requests that were freed while they ran. Dropping one would cancel a receive.
-static ORPHANS: Mutex<Vec<Arc<Request>>> = Mutex::new(Vec::new());
 
 type Restart = Box<dyn FnMut() -> Result<State> + Send>;
 
@@ -28,6 +27,7 @@ struct Request {
     /// For a persistent one.
     restart: Option<Mutex<Restart>>,
     state: Mutex<State>,
+    is_receive: bool,
 }
 
 enum State {
@@ -39,7 +39,7 @@ enum State {
 
 impl Request {
     fn add(state: State) -> Handle {
-        REQUESTS.add(Self { comm: None, restart: None, state: Mutex::new(state) })
+        REQUESTS.add(Self { comm: None, restart: None, state: Mutex::new(state), is_receive: false })
     }
 
     fn blame(&self, error: Error) -> Error {
@@ -92,10 +92,6 @@ pub fn ended() -> Handle {
     Request::add(State::Ended(Ending::EMPTY))
 }
 
-pub fn drop_orphans() {
-    ORPHANS.lock().clear();
-}
-
 pub fn start(handle: &Cell<Handle>) -> Result {
     let request = REQUESTS.get(handle.get())?;
     let mut state = request.state.lock();
@@ -142,15 +138,8 @@ pub fn request_free(handle: &Cell<Handle>) -> Result {
         State::Generalized(generalized) => Some(generalized.callbacks),
         _ => None,
     };
-    if !request.has_ended(false) {
-        let mut orphans = ORPHANS.lock();
-        // Sweeping only when the list is full keeps this linear.
-        if orphans.len() == orphans.capacity() {
-            orphans.retain(|orphan| !orphan.has_ended(false));
-            let left = orphans.len();
-            orphans.reserve(left);
-        }
-        orphans.push(request);
+    if request.is_receive && !request.has_ended(false) {
+        orphans::adopt(request);
     }
     callbacks.map_or(Ok(()), Callbacks::free)
 }
