@@ -15,6 +15,8 @@ use crate::{environment::block, prelude::*};
 /// A wait for any of several begins as tests, because polling one would make it deaf to the others for a while.
 const TESTING: Duration = Duration::from_micros(200);
 
+thread_local!(static TURN: Cell<usize> = const { Cell::new(0) });
+
 #[derive(Clone, Copy, PartialEq)]
 enum Manner {
     Wait,
@@ -50,8 +52,11 @@ impl<'a> Batch<'a> {
     /// Gives the position of one of `requests` that has ended. Only a test can find none.
     fn find(&self, requests: &[(usize, Arc<Request>)]) -> Result<Option<usize>> {
         let look = |helps: bool| {
-            let helped = helps && requests[0].1.has_ended(true);
-            if helped { Some(0) } else { requests.iter().position(|(_, request)| request.has_ended(false)) }
+            if helps {
+                // Helping takes a while, so the requests get it in turn.
+                requests[TURN.replace(TURN.get().wrapping_add(1)) % requests.len()].1.has_ended(true);
+            }
+            requests.iter().position(|(_, request)| request.has_ended(false))
         };
         let mut ended = look(self.manner != Manner::Wait);
         if self.manner == Manner::Wait && ended.is_none() && requests.len() > 1 {
