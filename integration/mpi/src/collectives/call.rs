@@ -8,6 +8,7 @@ use rankwise::{
 
 use crate::{
     communicators::Core,
+    environment::block,
     prelude::*,
     requests::{Ending, Step},
 };
@@ -33,7 +34,7 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(kind: Kind, root: Option<i32>, comm: Handle, form: Form<'a>) -> Result<Self> {
         let comm = Communicator::get(comm)?;
         let role = match (root, comm.remote.is_some()) {
@@ -44,6 +45,15 @@ impl<'a> Call<'a> {
             (Some(root), _) => Role::Member(below(root, comm.peers(), ERR_ROOT, "root")?),
         };
         Ok(Self { comm, role, operator: None, kind, form })
+    }
+
+    #[inline]
+    fn root(&self) -> Option<usize> {
+        match self.role {
+            Role::Root => Some(self.comm.rank()),
+            Role::Member(root) => Some(root),
+            Role::Equal | Role::Bystander => None,
+        }
     }
 
     #[inline]
@@ -63,29 +73,31 @@ impl<'a> Call<'a> {
         address.is_in_place() && !self.is_inter() && !matches!(self.role, Role::Member(_))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn run(self, input: Option<Memory>, output: Memory) -> Result {
         let clashes = input.as_ref().is_some_and(|input| input.overlaps(&output));
         ensure!(!clashes, ERR_BUFFER, "`sendbuf` and `recvbuf` overlap; MPI_IN_PLACE is for that");
+        if matches!(self.form, Form::Blocking(_)) && !self.is_inter() {
+            // Being ready to repeat the call would add a fifth to a short one's time.
+            let (root, call) =
+                (self.root(), Collective { kind: self.kind, input, output, operator: self.operator });
+            let mut operation = self.comm.core.lock().intra()?.call(root, call);
+            return Ok(block(&mut operation)??);
+        }
         self.run_each(move || Ok((input.clone(), output.clone(), || Ending::EMPTY)))
     }
 
     /// For each start, `prepare` gives the input, the output, and what to do at the end.
-    #[inline]
+    #[inline(never)]
     pub fn run_each<E: FnOnce() -> Ending + Send + 'static>(
         self,
         prepare: impl Fn() -> Result<(Option<Memory>, Memory, E)> + Send + 'static,
     ) -> Result {
-        let Self { comm, role, operator, kind, form } = self;
+        let (root, Self { comm, role, operator, kind, form }) = (self.root(), self);
         // Ranks may start persistent collectives in any order, so each has a communicator to itself.
         let own = matches!(form, Form::Persistent(_))
             .then(|| comm.core.lock().duplicate().map(|core| Box::new(Mutex::new(core))));
         let own: Option<Box<Mutex<Core>>> = own.transpose()?;
-        let root = match role {
-            Role::Root => Some(comm.rank()),
-            Role::Member(root) => Some(root),
-            Role::Equal | Role::Bystander => None,
-        };
         let describe = move || {
             prepare().map(|(input, output, end)| {
                 (Collective { kind, input, output, operator: operator.clone() }, move |()| end())

@@ -28,7 +28,7 @@ impl Data {
         Ok((count, Datatype::committed(self.datatype)?))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn memory(self) -> Result<Memory> {
         let (count, datatype) = self.checked()?;
         self.address.check(0, count, &datatype)?;
@@ -38,7 +38,7 @@ impl Data {
     }
 
     /// Without a use, its count and type are still checked, unless it is empty.
-    #[inline]
+    #[inline(always)]
     pub fn memory_if(self, is_used: bool) -> Result<Memory> {
         match is_used {
             true => self.memory(),

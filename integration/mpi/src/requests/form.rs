@@ -67,9 +67,11 @@ impl<'a> Form<'a> {
         mut make: impl FnMut(&Communicator) -> Result<Step<W>> + Send + 'static,
     ) -> Result {
         match self {
-            Self::Blocking(place) => match make(&comm)? {
-                Step::Run(operation) => block(operation)??.deliver(place),
-                Step::Done(status) => Ending::from(status).deliver(place),
+            Self::Blocking(place) => match &mut make(&comm) {
+                // An operation is large, so it is polled where it was made.
+                Ok(Step::Run(operation)) => block(operation)??.deliver(place),
+                Ok(Step::Done(status)) => Ending::from(*status).deliver(place),
+                Err(error) => Err(error.clone()),
             },
             Self::Started(place) => {
                 let state = Mutex::new(make(&comm)?.start());
