@@ -17,6 +17,11 @@ static void groups_and_communicators(void) {
         MPI_Comm_free(&made);
     }
     CHECK(MPI_Group_f2c(MPI_Group_c2f(all)) == all);
+    MPI_Info info;
+    MPI_Info_create(&info), MPI_Info_set(info, "mpi_hw_resource_type", "machine");
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_HW_GUIDED, 0, info, &made);
+    MPI_Comm_size(made, &found);
+    CHECK(found == size);
     if (size == 1) return;
     MPI_Intercomm_merge(halves(), rank % 2 == 0, &merged);
     MPI_Comm_rank(merged, &found);

@@ -139,7 +139,7 @@ pub fn comm_split_type(comm: Handle, kind: i32, key: i32, info: Handle, new: &Ce
         COMM_TYPE_SHARED => true,
         COMM_TYPE_HW_UNGUIDED => places.iter().any(|place| place.host != host),
         COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED => {
-            info.value(b"mpi_hw_resource_type") == Some(b"mpi_shared_memory")
+            matches!(info.value(b"mpi_hw_resource_type"), Some(b"mpi_shared_memory" | b"machine"))
         }
         _ => fail!(ERR_ARG, "`split_type` is {kind}, which is none"),
     };
