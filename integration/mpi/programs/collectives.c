@@ -7,9 +7,10 @@ static MPI_Request request;
 
 /* Makes a call in the present form: blocking, started or persistent. */
 #define CALL(Name, name, ...) \
-    if (form == 0) MPI_##Name(__VA_ARGS__); \
+    do if (form == 0) MPI_##Name(__VA_ARGS__); \
     else if (form == 1) MPI_I##name(__VA_ARGS__, &request), MPI_Wait(&request, IGNORE); \
-    else MPI_##Name##_init(__VA_ARGS__, MPI_INFO_NULL, &request), MPI_Start(&request), MPI_Wait(&request, IGNORE), MPI_Request_free(&request)
+    else MPI_##Name##_init(__VA_ARGS__, MPI_INFO_NULL, &request), MPI_Start(&request), MPI_Wait(&request, IGNORE), MPI_Request_free(&request); \
+    while (0)
 
 static void reset(void) { EACH(i, 4 * MOST) in[i] = out[i] = 100 * rank + i; }
 
@@ -92,12 +93,34 @@ static void neighbors(void) {
     reset();
     CALL(Neighbor_alltoall, neighbor_alltoall, in, 1, MPI_INT, out, 1, MPI_INT, line);
     HOLDS(out, rank ? 100 * left + 1 : 0, right ? 100 * right : in[1]);
+    if (size == 1) CALL(Neighbor_alltoall, neighbor_alltoall, out, 1, MPI_INT, out, 1, MPI_INT, line);
     MPI_Dist_graph_create(WORLD, 1, &left, INTS(2), INTS(rank, rank), INTS(5, 6), MPI_INFO_NULL, 0, &graph);
     MPI_Dist_graph_neighbors(graph, 2, out, out + 2, 2, out + 4, out + 6);
     HOLDS(out, left, left, 5, 6, right, right, 5, 6);
     CALL(Neighbor_allgather, neighbor_allgather, in, 1, MPI_INT, out, 1, MPI_INT, graph);
     HOLDS(out, 100 * left, 100 * left);
     MPI_Comm_free(&line), MPI_Comm_free(&graph);
+}
+
+/* An operator with a large frame, on operands that lie as far apart as a program's data and its stack. */
+static MPI_Aint places[2];
+static void add_far(void *first, void *second, int *len, MPI_Datatype *type) {
+    volatile char frame[4 << 20];
+    frame[0] = 0;
+    EACH(i, 2) *(int *)((char *)second + places[i]) += *(int *)((char *)first + places[i]) + frame[0];
+}
+
+static void far_apart(void) {
+    int on_stack = 2, flag = 0;
+    MPI_Op op;
+    MPI_Datatype both;
+    out[0] = 1;
+    MPI_Get_address(out, places), MPI_Get_address(&on_stack, places + 1);
+    MPI_Type_create_hindexed_block(2, 1, places, MPI_INT, &both);
+    MPI_Op_create(add_far, 1, &op);
+    MPI_Iallreduce(MPI_IN_PLACE, MPI_BOTTOM, 1, committed(&both), op, WORLD, &request);
+    while (!flag) MPI_Test(&request, &flag, IGNORE);
+    CHECK(out[0] == size && on_stack == 2 * size);
 }
 
 static void persistent_in_any_order(void) {
@@ -120,6 +143,6 @@ int main(void) {
         moving(), reducing(), neighbors();
         if (size > 1) between_groups(halves());
     }
-    persistent_in_any_order();
+    persistent_in_any_order(), far_apart();
     return finish();
 }

@@ -31,6 +31,7 @@ static void arguments(void) {
     FAILS(BUFFER, MPI_Allgather(a + rank, 1, MPI_INT, a, 1, MPI_INT, WORLD));
     FAILS(BUFFER, MPI_Allreduce(a, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD));
     FAILS(BUFFER, MPI_Recv(NULL, 1, MPI_INT, 0, 0, WORLD, IGNORE));
+    FAILS(BUFFER, MPI_Pack(a, 8, MPI_INT, a + 1, 32, INTS(0), WORLD));
     FAILS(ROOT, MPI_Bcast(a, 1, MPI_INT, size, WORLD));
     FAILS(RANK, MPI_Send(a, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD));
     FAILS(TAG, MPI_Send(a, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD));

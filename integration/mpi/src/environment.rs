@@ -46,12 +46,15 @@ pub fn block<F: Future>(future: F) -> Result<F::Output> {
     Ok(output)
 }
 
-/// Ends this process, and with it the job, without the program's exit handlers, which might call MPI.
+/// Ends this process, and with it the job. Its exit handlers write out what Fortran holds back, and find MPI ended.
 pub fn exit(code: i32) -> ! {
-    // SAFETY: neither call has conditions.
+    static FIRST: OnceLock<i32> = OnceLock::new();
+    IS_FINALIZED.store(true, Ordering::Relaxed);
+    let is_first = FIRST.set(if code % 256 == 0 { 1 } else { code }).is_ok();
+    // SAFETY: none of these has conditions, as `exit` is called only once.
     unsafe {
         libc::fflush(std::ptr::null_mut());
-        libc::_exit(if code % 256 == 0 { 1 } else { code })
+        if is_first { libc::exit(*FIRST.wait()) } else { libc::_exit(*FIRST.wait()) }
     }
 }
 

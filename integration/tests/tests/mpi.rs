@@ -119,6 +119,13 @@ fn mpif_h_serves_every_spelling() {
 }
 
 #[test]
+fn an_abort_keeps_what_fortran_has_written() {
+    let (executable, log) = (compile("mpifort", "aborted.f90 -fdefault-real-8"), PREFIX.join("aborted.log"));
+    assert_eq!(run("-n 1", &executable, &[log.to_str().unwrap()]).status, Some(3));
+    assert_eq!(std::fs::read_to_string(log).unwrap(), "1.0E-09\n");
+}
+
+#[test]
 fn both_modules_and_both_profilers_share_a_program() {
     assert_passes(&compile("mpifort", "modules.f90 profiler.c"), &["-n 1", "-n 3"]);
 }

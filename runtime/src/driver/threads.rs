@@ -30,7 +30,8 @@ fn runtime(name: &str, threads: usize, cores: &[usize]) -> io::Result<Runtime> {
             pin_thread(&cores).ok();
         }
     });
-    builder.enable_all().build()
+    // The program's operators run here too, so they get the stack that a main thread usually has.
+    builder.thread_stack_size(8 << 20).enable_all().build()
 }
 
 impl Threads {

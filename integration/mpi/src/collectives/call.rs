@@ -29,6 +29,8 @@ pub struct Call<'a> {
     pub comm: Found<Communicator>,
     pub role: Role,
     pub operator: Option<Packed>,
+    /// Whether every part of its buffers is used, which those of missing neighbours are not.
+    pub uses_all: bool,
     kind: Kind,
     form: Form<'a>,
 }
@@ -44,7 +46,7 @@ impl<'a> Call<'a> {
             (Some(root), false) if root as usize == comm.rank() => Role::Root,
             (Some(root), _) => Role::Member(below(root, comm.peers(), ERR_ROOT, "root")?),
         };
-        Ok(Self { comm, role, operator: None, kind, form })
+        Ok(Self { comm, role, operator: None, uses_all: true, kind, form })
     }
 
     #[inline]
@@ -75,7 +77,7 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub fn run(self, input: Option<Memory>, output: Memory) -> Result {
-        let clashes = input.as_ref().is_some_and(|input| input.overlaps(&output));
+        let clashes = self.uses_all && input.as_ref().is_some_and(|input| input.overlaps(&output));
         ensure!(!clashes, ERR_BUFFER, "`sendbuf` and `recvbuf` overlap; MPI_IN_PLACE is for that");
         if matches!(self.form, Form::Blocking(_)) && !self.is_inter() {
             // Being ready to repeat the call would add a fifth to a short one's time.
@@ -93,7 +95,7 @@ impl<'a> Call<'a> {
         self,
         prepare: impl Fn() -> Result<(Option<Memory>, Memory, E)> + Send + 'static,
     ) -> Result {
-        let (root, Self { comm, role, operator, kind, form }) = (self.root(), self);
+        let (root, Self { comm, role, operator, kind, form, .. }) = (self.root(), self);
         // Ranks may start persistent collectives in any order, so each has a communicator to itself.
         let own = matches!(form, Form::Persistent(_))
             .then(|| comm.core.lock().duplicate().map(|core| Box::new(Mutex::new(core))));

@@ -6,7 +6,7 @@ use super::{
     call::{Call, Role},
     parts::{Divided, Parts},
 };
-use crate::prelude::*;
+use crate::{prelude::*, topologies::Shape};
 
 pub fn barrier(comm: Handle, form: Form<'_>) -> Result {
     Call::new(Kind::Barrier, None, comm, form)?.run(None, Memory::default())
@@ -52,8 +52,9 @@ fn swap(call: Call<'_>, input: impl Divided, output: impl Divided) -> Result {
 }
 
 /// With `deals`, each neighbour gets a part of its own, and else all get the one.
-fn with_neighbors(call: Call<'_>, input: impl Divided, output: impl Divided, deals: bool) -> Result {
+fn with_neighbors(mut call: Call<'_>, input: impl Divided, output: impl Divided, deals: bool) -> Result {
     let (sources, destinations) = call.comm.shape()?.degrees();
+    call.uses_all = !matches!(call.comm.shape()?, Shape::Grid { has_edges: true, .. });
     call.run(Some(input.among(if deals { destinations } else { 1 })?), output.among(sources)?)
 }
 

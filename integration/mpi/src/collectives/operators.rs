@@ -1,6 +1,7 @@
 //! Operators, and the calling of a program's own.
 #![allow(unsafe_code, reason = "operands are laid out in scratch memory")]
 
+use memmap2::{MmapMut, MmapOptions};
 use rankwise::{foreign::Memory, op::Packed};
 
 use super::predefined;
@@ -21,7 +22,7 @@ struct Own {
 
 /// Memory for operands in the program's own layout.
 struct Scratch {
-    _store: Vec<u128>,
+    _store: (Vec<u128>, Option<MmapMut>),
     base: *mut u8,
 }
 
@@ -33,8 +34,15 @@ impl Scratch {
         let is_near = own.start.abs_diff(reach.start).max(own.end.abs_diff(reach.end)) < BATCH;
         let one = if is_near { own.start.min(reach.start)..own.end.max(reach.end) } else { reach };
         let start = (one.start + last.min(0)) & -(ALIGNMENT as isize);
-        let mut store = vec![0u128; (one.end + last.max(0)).abs_diff(start).div_ceil(ALIGNMENT)];
-        Self { base: store.as_mut_ptr().cast::<u8>().wrapping_offset(-start), _store: store }
+        let len = (one.end + last.max(0)).abs_diff(start);
+        // A datatype of addresses may span the whole address space, of which only a few pages are touched.
+        let reserve = || {
+            MmapOptions::new().len(len).no_reserve_swap().map_anon().expect("room for the datatype's extent")
+        };
+        let mut sparse = (len > 16 * BATCH.max(datatype.map.size())).then(reserve);
+        let mut dense = vec![0u128; if sparse.is_some() { 0 } else { len.div_ceil(ALIGNMENT) }];
+        let origin = sparse.as_mut().map_or(dense.as_mut_ptr().cast(), |map| map.as_mut_ptr());
+        Self { base: origin.wrapping_offset(-start), _store: (dense, sparse) }
     }
 
     fn hold(&mut self, datatype: &Datatype, count: usize, packed: &[u8]) -> Memory {

@@ -1,5 +1,7 @@
 //! Packing into the program's own buffers.
 
+use rankwise::foreign::Memory;
+
 use super::external::{Direction, convert};
 use crate::prelude::*;
 
@@ -8,7 +10,7 @@ fn advance(
     buffer: Address,
     size: i64,
     position: Number<'_>,
-    len: usize,
+    (data, len): (&Memory, usize),
     work: impl FnOnce(&mut [u8]) -> Result,
 ) -> Result {
     let (size, start) = (natural(size, ERR_ARG, "size")?, natural(position.get(), ERR_ARG, "position")?);
@@ -18,6 +20,9 @@ fn advance(
         "`{}` has {size} bytes, so not {len} from {start} on",
         buffer.name
     );
+    let packed =
+        Data::new(Address { pointer: buffer.pointer.wrapping_add(start), ..buffer }, len as i64, BYTE);
+    ensure!(!packed.memory()?.overlaps(data), ERR_BUFFER, "`inbuf` and `outbuf` overlap");
     work(buffer.bytes(start..start + len)?).map(|()| position.set((start + len) as i64))
 }
 
@@ -38,7 +43,7 @@ fn check_representation(name: &[u8]) -> Result {
 
 pub fn pack(data: Data, buffer: Address, size: i64, position: Number<'_>, comm: Handle) -> Result {
     let memory = Communicator::get(comm).and_then(|_| data.memory())?;
-    advance(buffer, size, position, memory.packed_len(), |packed| {
+    advance(buffer, size, position, (&memory, memory.packed_len()), |packed| {
         memory.pack(0, packed);
         Ok(())
     })
@@ -46,7 +51,9 @@ pub fn pack(data: Data, buffer: Address, size: i64, position: Number<'_>, comm: 
 
 pub fn unpack(buffer: Address, size: i64, position: Number<'_>, data: Data, comm: Handle) -> Result {
     let mut memory = Communicator::get(comm).and_then(|_| data.memory())?;
-    advance(buffer, size, position, memory.packed_len(), |packed| Ok(memory.unpack(0, packed)?))
+    advance(buffer, size, position, (&memory.clone(), memory.packed_len()), |packed| {
+        Ok(memory.unpack(0, packed)?)
+    })
 }
 
 pub fn pack_size(count: i64, datatype: Handle, comm: Handle, size: Number<'_>) -> Result {
@@ -63,7 +70,7 @@ pub fn pack_external(
 ) -> Result {
     check_representation(representation)?;
     let (memory, (count, datatype)) = (data.memory()?, data.checked()?);
-    advance(buffer, size, position, count * datatype.external_size(), |external| {
+    advance(buffer, size, position, (&memory, count * datatype.external_size()), |external| {
         let mut native = vec![0; memory.packed_len()];
         memory.pack(0, &mut native);
         convert(&datatype, count, &native, external, Direction::Out);
@@ -80,7 +87,7 @@ pub fn unpack_external(
 ) -> Result {
     check_representation(representation)?;
     let (mut memory, (count, datatype)) = (data.memory()?, data.checked()?);
-    advance(buffer, size, position, count * datatype.external_size(), |external| {
+    advance(buffer, size, position, (&memory.clone(), count * datatype.external_size()), |external| {
         let mut native = vec![0; memory.packed_len()];
         convert(&datatype, count, external, &mut native, Direction::In);
         Ok(memory.unpack(0, &native)?)

@@ -72,6 +72,7 @@ impl Attachment {
     fn attach(&self, buffer: Address, size: i64) -> Result {
         let address = buffer.pointer.expose_provenance();
         let size = if address == BUFFER_AUTOMATIC { 0 } else { natural(size, ERR_ARG, "size")? };
+        ensure!(address != 0 || size == 0, ERR_BUFFER, "`buffer` is null");
         let mut attached = self.0.lock();
         ensure!(attached.is_none(), ERR_BUFFER, "a buffer is attached already");
         *attached = Some(Attached { address, size, ..Attached::default() });

@@ -37,6 +37,12 @@ fn keep(
     status
 }
 
+fn note_nobody(rank: i32, message: &Cell<Handle>) {
+    if rank == PROC_NULL {
+        message.set(MESSAGE_NO_PROC);
+    }
+}
+
 pub fn probe(rank: i32, tag: i32, comm: Handle, status: Option<&Cell<Status>>) -> Result {
     look((rank, tag, comm), status, |comm, rank, tag| Ok(Some(block(comm.probe(rank, tag))??))).map(drop)
 }
@@ -53,11 +59,10 @@ pub fn mprobe(
     message: &Cell<Handle>,
     status: Option<&Cell<Status>>,
 ) -> Result {
-    message.set(MESSAGE_NO_PROC);
     let claim = |comm: Found<Communicator>, rank, tag| {
         Ok(keep(comm.clone(), Some(block(comm.claim(rank, tag))??), message))
     };
-    look((rank, tag, comm), status, claim).map(drop)
+    look((rank, tag, comm), status, claim).map(|_| note_nobody(rank, message))
 }
 
 pub fn improbe(
@@ -68,10 +73,11 @@ pub fn improbe(
     message: &Cell<Handle>,
     status: Option<&Cell<Status>>,
 ) -> Result {
-    message.set(MESSAGE_NO_PROC);
     let claim =
         |comm: Found<Communicator>, rank, tag| Ok(keep(comm.clone(), comm.try_claim(rank, tag)?, message));
-    look((rank, tag, comm), status, claim).map(|found| flag.set(found))
+    flag.set(look((rank, tag, comm), status, claim)?);
+    note_nobody(rank, message);
+    Ok(())
 }
 
 pub fn mrecv(data: Data, handle: &Cell<Handle>, form: Form<'_>) -> Result {

@@ -105,7 +105,9 @@ pub fn start(handle: &Cell<Handle>) -> Result {
 }
 
 pub fn startall(count: i32, requests: Array<Handle>) -> Result {
-    requests.cells(natural(count, ERR_COUNT, "count")?)?.iter().try_for_each(start)
+    let requests = requests.cells(natural(count, ERR_COUNT, "count")?)?;
+    requests.iter().try_for_each(|handle| REQUESTS.get(handle.get()).map(drop))?;
+    requests.iter().try_for_each(start)
 }
 
 pub fn cancel(handle: &Cell<Handle>) -> Result {

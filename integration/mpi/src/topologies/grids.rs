@@ -29,7 +29,9 @@ fn volume(dims: &[usize]) -> usize {
 }
 
 fn publish(parent: Handle, grid: Option<Cartesian>, new: &Cell<Handle>) -> Result {
-    let shape = grid.as_ref().map(|grid| Shape::Grid(grid.dims().len()).into());
+    let shape = grid.as_ref().map(|grid| {
+        Shape::Grid { axes: grid.dims().len(), has_edges: grid.periodic().contains(&false) }.into()
+    });
     Communicator::get(parent).map(|parent| new.set(parent.child(grid.map(Core::Grid), shape)))
 }
 

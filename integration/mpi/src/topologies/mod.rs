@@ -12,8 +12,11 @@ use rankwise::Comm;
 use crate::prelude::*;
 
 pub enum Shape {
-    /// A grid of so many axes. The core knows the rest.
-    Grid(usize),
+    /// The core knows the rest.
+    Grid {
+        axes: usize,
+        has_edges: bool,
+    },
     /// Every rank's neighbours, and which rank this is.
     Graph(Vec<Vec<usize>>, usize),
     Distributed(Edges),
@@ -23,7 +26,7 @@ impl Shape {
     /// How many neighbours this rank receives from and sends to.
     pub fn degrees(&self) -> (usize, usize) {
         match self {
-            Self::Grid(axes) => (2 * axes, 2 * axes),
+            Self::Grid { axes, .. } => (2 * axes, 2 * axes),
             Self::Graph(neighbors, rank) => (neighbors[*rank].len(), neighbors[*rank].len()),
             Self::Distributed(edges) => (edges.sources.len(), edges.destinations.len()),
         }
@@ -64,7 +67,7 @@ fn read_ranks(array: Array<i32>, len: usize, ranks: usize) -> Result<Vec<usize>>
 
 pub fn topo_test(comm: Handle, kind: &Cell<i32>) -> Result {
     kind.set(match Communicator::get(comm)?.shape.as_deref() {
-        Some(Shape::Grid(_)) => CART,
+        Some(Shape::Grid { .. }) => CART,
         Some(Shape::Graph(..)) => GRAPH,
         Some(Shape::Distributed(_)) => DIST_GRAPH,
         None => UNDEFINED,

@@ -76,4 +76,6 @@ static void pad(char *text, size_t len, const char *written) {
 /* It works by being out of the compiler's sight. */
 void mpi_f_sync_reg_(void *buffer) {}
 SPELLINGS(mpi_f_sync_reg, MPI_F_SYNC_REG)
+ALIAS(pmpi_f_sync_reg_, mpi_f_sync_reg_)
+SPELLINGS(pmpi_f_sync_reg, PMPI_F_SYNC_REG)
 

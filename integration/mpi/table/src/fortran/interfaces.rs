@@ -29,7 +29,7 @@ pub fn write(style: Style) -> String {
 
 pub fn number_type(function: &Function, kind: &str) -> &'static str {
     match function.c_type(kind).as_str() {
-        "double" => "double precision",
+        "double" => "real(8)",
         "MPI_Aint" | "MPI_value" => "integer(MPI_ADDRESS_KIND)",
         "MPI_Count" => "integer(MPI_COUNT_KIND)",
         "MPI_Offset" => "integer(MPI_OFFSET_KIND)",
