@@ -6,7 +6,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Weak},
     task::{Context, Poll, Wake, Waker},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use parking_lot::Mutex;
@@ -18,9 +18,6 @@ use crate::{
     error::panic_message,
     trace::{self, Mark},
 };
-
-/// A worker that takes longer is in the middle of something large, which a test does not wait for.
-const SHORT_TURN: Duration = Duration::from_micros(100);
 
 /// A request's view of its work.
 pub(super) trait Outcome<T>: Send + Sync {
@@ -310,8 +307,9 @@ impl<W: Work> Outcome<W::Output> for Started<W> {
         let _hold = self.rank.hold_gate();
         if self.rank.progress != Progress::Background && !self.alarm.runs_user_code && !self.has_ended() {
             take_news(&self.rank);
-            // Older news counts too, though a worker has yet to act on it.
-            if let Some(mut stage) = self.stage.try_lock_for(SHORT_TURN) {
+            // A program may know by other ways that a message has come, so a receive outwaits a worker's turn.
+            let stage = if W::IS_RECEIVE { Some(self.stage.lock()) } else { self.stage.try_lock() };
+            if let Some(mut stage) = stage {
                 without_spinning(|| self.advance(&mut stage));
             }
         }
