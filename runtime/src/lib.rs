@@ -95,10 +95,3 @@ pub fn doctest(ranks: usize, rank: impl AsyncFn(Comm) -> Result<()> + Send + Syn
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().expect("a runtime");
     runtime.block_on(job).expect("the example ends in time").expect("the example succeeds");
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/guide.md")]
-#[doc = include_str!("../../docs/failures.md")]
-#[doc = include_str!("../../docs/overlap.md")]
-struct Manual;

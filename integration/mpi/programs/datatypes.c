@@ -52,6 +52,9 @@ static void recipes(void) {
     CHECK(combiner == MPI_COMBINER_HVECTOR && counts[2] == 3 && large[0] == 1LL << 33 && large[2] == 64);
     MPI_Type_get_contents(found, 3, 0, 1, ints, NULL, &inner);
     HOLDS(ints, 2, 3, 4);
+    char name[MPI_MAX_OBJECT_NAME];
+    MPI_Type_get_name(MPI_C_COMPLEX, name, ints);
+    CHECK(!strcmp(name, "MPI_C_COMPLEX"));
     MPI_Type_size(outer, ints);
     MPI_Type_size_c(outer, counts);
     CHECK(inner == MPI_INT && ints[0] == MPI_UNDEFINED && counts[0] == 24LL << 33);

@@ -191,7 +191,7 @@ impl Numbers {
 macro_rules! callback {
     ($address:expr, ($($argument:expr),*) $(-> $result:ty)?) => {{
         let address: usize = $address;
-        #[allow(unsafe_code, clippy::missing_transmute_annotations)]
+        #[allow(unsafe_code, clippy::missing_transmute_annotations, clippy::undocumented_unsafe_blocks)]
         // SAFETY: the program gave it as a function with the standard's signature, which these arguments have.
         let function: extern "C" fn($($crate::arguments::callback!(@infer $argument)),*) $(-> $result)? =
             unsafe { std::mem::transmute(address) };

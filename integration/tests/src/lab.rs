@@ -9,7 +9,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{finish, program, root};
+use crate::{Running, finish, program, root};
 
 /// Hosts that exist, with all their processes, until this is dropped.
 pub struct Lab {
@@ -106,6 +106,28 @@ impl Lab {
         format!(
             "ssh -F none -i {key} -o UserKnownHostsFile={key}.known -o StrictHostKeyChecking=no -o LogLevel=error"
         )
+    }
+
+    /// Has the router of host 1 forward ports on request.
+    pub fn start_upnp(&self) -> Running {
+        // miniupnpd serves only an address that looks public.
+        self.sh("router1", "ip address add 11.77.0.2/32 dev outside");
+        self.sh(0, "ip route add 11.77.0.2 dev eth0");
+        let settings = "ext_ifname=outside\next_ip=11.77.0.2\nlistening_ip=inside\nenable_upnp=yes\nsecure_mode=yes\n\
+        upnp_table_name=upnp\nupnp_nat_table_name=upnp\nupnp_forward_chain=through\nupnp_nat_chain=in\n\
+        upnp_nat_postrouting_chain=out\nuuid=00000000-0000-0000-0000-000000000001\n";
+        std::fs::write(self.file("upnp.conf"), settings).unwrap();
+        let chains = "chain through {}; chain in {}; chain out {}; chain pre { type nat hook prerouting priority dstnat; jump in; }";
+        self.sh("router1", &format!("nft 'table inet upnp {{ {chains}; }}'"));
+        let router = Running::start(
+            self.on("router1", "miniupnpd")
+                .args(["-d", "-f"])
+                .arg(self.file("upnp.conf"))
+                .arg("-P")
+                .arg(self.file("pid")),
+        );
+        router.await_text("HTTP listening", 1);
+        router
     }
 
     /// Has a host or a router drop the packets that nftables' `rules` drop, on a `hook` such as `input`.

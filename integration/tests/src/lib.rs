@@ -152,3 +152,10 @@ pub fn real_text(len: usize) -> Vec<u8> {
     let text = ["Cargo.lock", "README.md"].map(|name| std::fs::read(root().join(name)).unwrap()).concat();
     text.repeat(len.div_ceil(text.len()))
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/failures.md")]
+#[doc = include_str!("../../../docs/guide.md")]
+#[doc = include_str!("../../../docs/overlap.md")]
+struct Manual;

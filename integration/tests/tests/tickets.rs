@@ -99,23 +99,7 @@ fn a_host_behind_a_router_says_so_and_on_request_has_it_forward_a_port() {
     unreachable.signal("TERM");
     unreachable.finish();
 
-    // miniupnpd serves only an address that looks public.
-    lab.sh("router1", "ip address add 11.77.0.2/32 dev outside");
-    lab.sh(0, "ip route add 11.77.0.2 dev eth0");
-    let settings = "ext_ifname=outside\next_ip=11.77.0.2\nlistening_ip=inside\nenable_upnp=yes\nsecure_mode=yes\n\
-        upnp_table_name=upnp\nupnp_nat_table_name=upnp\nupnp_forward_chain=through\nupnp_nat_chain=in\n\
-        upnp_nat_postrouting_chain=out\nuuid=00000000-0000-0000-0000-000000000001\n";
-    fs::write(lab.file("upnp.conf"), settings).unwrap();
-    let chains = "chain through {}; chain in {}; chain out {}; chain pre { type nat hook prerouting priority dstnat; jump in; }";
-    lab.sh("router1", &format!("nft 'table inet upnp {{ {chains}; }}'"));
-    let router = Running::start(
-        lab.on("router1", "miniupnpd")
-            .args(["-d", "-f"])
-            .arg(lab.file("upnp.conf"))
-            .arg("-P")
-            .arg(lab.file("pid")),
-    );
-    router.await_text("HTTP listening", 1);
+    let _router = lab.start_upnp();
     assert_sums(&meet(&lab, &[1, 0], "--upnp", &[SCENARIO.into(), "sum".into()]), 2);
     assert!(!lab.sh("router1", "nft list table inet upnp").contains("192.168.1.2"), "the port is given back");
 }

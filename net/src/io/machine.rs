@@ -2,16 +2,18 @@
 
 use std::fs;
 
+use super::proc_path;
 use crate::identity::fingerprint;
 
 /// A number that is the same throughout one running kernel, containers included.
 pub(crate) fn machine() -> u64 {
-    number(&fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| addresses()))
+    let boot = proc_path("sys/kernel/random/boot_id").and_then(|path| fs::read(path).ok());
+    number(&boot.unwrap_or_else(addresses))
 }
 
 /// A number that is the same for the processes of one machine that have the same network stack.
 pub(crate) fn host() -> u64 {
-    let stack = fs::read_link("/proc/self/ns/net").unwrap_or_default();
+    let stack = proc_path("self/ns/net").and_then(|path| fs::read_link(path).ok()).unwrap_or_default();
     machine() ^ number(stack.as_os_str().as_encoded_bytes())
 }
 

@@ -56,6 +56,9 @@ impl Handle {
 
 /// Makes some, of no length yet. It fails where other processes could not open it.
 pub(crate) fn create() -> io::Result<(File, Handle)> {
+    if super::is_portable() {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
     let (file, descriptor, domain) = system::create()?;
     let handle = Handle {
         domain,
@@ -72,9 +75,9 @@ pub(crate) fn create() -> io::Result<(File, Handle)> {
 pub(crate) fn return_freed() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     #[allow(unsafe_code)]
-    // SAFETY: it takes no pointer, and may be called from any thread.
-    unsafe {
-        libc::malloc_trim(0);
+    if !super::is_portable() {
+        // SAFETY: it takes no pointer, and may be called from any thread.
+        unsafe { libc::malloc_trim(0) };
     }
 }
 

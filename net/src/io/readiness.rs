@@ -9,21 +9,25 @@ use super::tunnel::Inbox;
 /// A socket's registration with the current runtime. While it exists, each datagram wakes a thread.
 #[derive(Debug)]
 pub struct Readiness {
-    // tokio's own socket would also wake for room to write, which is after every send.
-    #[cfg(unix)]
-    socket: tokio::io::unix::AsyncFd<UdpSocket>,
-    #[cfg(not(unix))]
-    socket: tokio::net::UdpSocket,
+    socket: Registered,
     tunnel: Option<Arc<Inbox>>,
+}
+
+#[derive(Debug)]
+enum Registered {
+    #[cfg(target_os = "linux")]
+    ForReading(tokio::io::unix::AsyncFd<UdpSocket>),
+    /// It also wakes for room to write, which is after every send.
+    Portably(tokio::net::UdpSocket),
 }
 
 impl Readiness {
     pub(super) fn new(socket: UdpSocket, tunnel: Option<Arc<Inbox>>) -> io::Result<Self> {
-        #[cfg(unix)]
-        let socket = register(socket)?;
-        #[cfg(not(unix))]
-        let socket = tokio::net::UdpSocket::from_std(socket)?;
-        Ok(Self { socket, tunnel })
+        #[cfg(target_os = "linux")]
+        if !super::is_portable() {
+            return Ok(Self { socket: Registered::ForReading(register(socket)?), tunnel });
+        }
+        Ok(Self { socket: Registered::Portably(tokio::net::UdpSocket::from_std(socket)?), tunnel })
     }
 
     /// Waits for a datagram newer than the last call. The caller must then read all that there are.
@@ -33,18 +37,19 @@ impl Readiness {
     }
 
     async fn datagram(&self) -> io::Result<()> {
-        #[cfg(unix)]
-        self.socket.readable().await?.clear_ready();
-        #[cfg(not(unix))]
-        {
-            self.socket.readable().await?;
-            self.socket.try_io(Interest::READABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into())).ok();
+        match &self.socket {
+            #[cfg(target_os = "linux")]
+            Registered::ForReading(socket) => socket.readable().await?.clear_ready(),
+            Registered::Portably(socket) => {
+                socket.readable().await?;
+                socket.try_io(Interest::READABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into())).ok();
+            }
         }
         Ok(())
     }
 }
 
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 pub(super) fn register<T: std::os::fd::AsRawFd + Into<std::os::fd::OwnedFd>>(
     source: T,

@@ -5,7 +5,7 @@
 pub fn prefer_short_turns() {
     #[cfg(target_os = "linux")]
     #[allow(unsafe_code)]
-    {
+    if !super::is_portable() {
         const SHORTEST_TURN_NS: u64 = 100_000;
         let size = size_of::<libc::sched_attr>();
         // SAFETY: the struct is plain numbers, and both calls get its address and its size.
@@ -23,12 +23,11 @@ pub fn prefer_short_turns() {
 /// Keeps the calling thread on these processors.
 pub fn pin_thread(cores: &[usize]) -> std::io::Result<()> {
     #[cfg(target_os = "linux")]
-    {
+    if !super::is_portable() {
         let mut set = rustix::thread::CpuSet::new();
         cores.iter().filter(|&&core| core < rustix::thread::CpuSet::MAX_CPU).for_each(|&core| set.set(core));
-        Ok(rustix::thread::sched_setaffinity(None, &set)?)
+        return Ok(rustix::thread::sched_setaffinity(None, &set)?);
     }
-    #[cfg(not(target_os = "linux"))]
     Err(std::io::Error::other(format!("only Linux can keep a thread on {cores:?}")))
 }
 
@@ -47,9 +46,12 @@ impl Processors {
         let usable = std::thread::available_parallelism().map_or(1, std::num::NonZero::get);
         let allowed = None;
         #[cfg(target_os = "linux")]
-        let allowed = allowed.or(rustix::thread::sched_getaffinity(None).ok()).map(|set| {
-            (0..rustix::thread::CpuSet::MAX_CPU as u16).filter(|&cpu| set.is_set(cpu.into())).collect()
-        });
+        let allowed = allowed
+            .or(rustix::thread::sched_getaffinity(None).ok())
+            .filter(|_| !super::is_portable())
+            .map(|set| {
+                (0..rustix::thread::CpuSet::MAX_CPU as u16).filter(|&cpu| set.is_set(cpu.into())).collect()
+            });
         Self { usable, allowed: allowed.unwrap_or_else(|| (0..usable as u16).collect()) }
     }
 

@@ -31,6 +31,9 @@ impl FineTimer {
     /// Makes one on the current tokio runtime, if the system has any.
     pub fn new() -> Option<Self> {
         use rustix::time::{TimerfdClockId, TimerfdFlags, timerfd_create};
+        if super::is_portable() {
+            return None;
+        }
         let timer =
             timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC).ok()?;
         super::readiness::register(timer).ok().map(Self)

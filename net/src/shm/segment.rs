@@ -112,7 +112,7 @@ impl Segment {
     #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     fn drop_pages(&self, at: usize, len: usize, for_all: bool) {
         #[cfg(target_os = "linux")]
-        {
+        if !crate::io::is_portable() {
             use memmap2::UncheckedAdvice::{DontNeed, Remove};
             // SAFETY: either nothing refers to the bytes, or they stay in the file.
             unsafe {

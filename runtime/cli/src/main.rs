@@ -11,14 +11,15 @@ mod status;
 mod table;
 mod trace;
 
-use std::process::ExitCode;
+use std::{io::Write, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use commands::{host, join, mpiexec, relay, run, secret};
 
 /// Message passing for async Rust: launches jobs, connects them and times them.
 #[derive(Parser)]
 #[command(name = "rankwise", version)]
+#[command(after_help = "Examples:\n  rankwise run -n 4 ./solver\n  rankwise help run")]
 enum Command {
     Run(run::Arguments),
     Host(host::Arguments),
@@ -35,6 +36,13 @@ enum Command {
     Bench(bench::Arguments),
     Overlap(overlap::Arguments),
     Trace(trace::Arguments),
+    /// Prints the script that has a shell complete this command's words.
+    #[command(
+        after_help = "Examples:\n  source <(rankwise completions bash)\n  rankwise completions fish > ~/.config/fish/completions/rankwise.fish"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
     /// Starts and watches ranks on this host, for a launcher.
     #[command(hide = true)]
     Agent,
@@ -54,6 +62,11 @@ fn main() -> ExitCode {
             Command::Bench(arguments) => bench::run(arguments).await,
             Command::Overlap(arguments) => overlap::run(arguments).await,
             Command::Trace(arguments) => trace::run(&arguments),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Command::command(), "rankwise", &mut script);
+                std::io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+            }
             Command::Agent => launch::agent::serve().await,
         }
     };

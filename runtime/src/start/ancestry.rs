@@ -2,6 +2,8 @@
 
 use std::{collections::HashMap, fs};
 
+use rankwise_net::io::proc_path;
+
 pub(super) struct Ancestor {
     pub name: String,
     /// Those that it started with, unless it is another user's.
@@ -11,13 +13,13 @@ pub(super) struct Ancestor {
 /// From the parent on.
 pub(super) fn ancestors() -> impl Iterator<Item = Ancestor> {
     let field = |process: &str, name: &str| {
-        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        let status = fs::read_to_string(proc_path(&format!("{process}/status"))?).ok()?;
         status.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
     };
     let mut process = String::from("self");
     std::iter::from_fn(move || {
         process = field(&process, "PPid:")?;
-        let variables = fs::read(format!("/proc/{process}/environ")).ok().map(|bytes| {
+        let variables = fs::read(proc_path(&format!("{process}/environ"))?).ok().map(|bytes| {
             let text = String::from_utf8_lossy(&bytes);
             let pairs = text.split('\0').filter_map(|entry| entry.split_once('='));
             pairs.map(|(name, value)| (name.into(), value.into())).collect()

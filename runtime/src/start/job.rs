@@ -165,7 +165,7 @@ impl Formed {
             rank.lock().actor.alignment.may_share_clock = roster.members[0].machine == *machine;
             rank.start_home();
             #[cfg(target_os = "linux")]
-            if me == first {
+            if me == first && !rankwise_net::io::is_portable() {
                 crate::driver::status::answer_status(&rank, roster.id());
             }
             Ok(Arc::new(Session { rank, roster: roster.clone(), reach, past, tenure }))

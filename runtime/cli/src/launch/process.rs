@@ -19,9 +19,13 @@ pub fn found_family(command: &mut Command) -> &mut Command {
     #[allow(unsafe_code)]
     // SAFETY: these system calls may be made between a fork and an exec.
     unsafe {
+        #[cfg(target_os = "linux")]
+        if !rankwise_net::io::is_portable() {
+            command.pre_exec(|| {
+                Ok(rustix::process::set_parent_process_death_signal(Some(Signal::Kill.native()))?)
+            });
+        }
         command.process_group(0).pre_exec(|| {
-            #[cfg(target_os = "linux")]
-            rustix::process::set_parent_process_death_signal(Some(Signal::Kill.native()))?;
             // Reading the terminal then fails, where it would silently stop the rank.
             libc::signal(libc::SIGTTIN, libc::SIG_IGN);
             Ok(())
@@ -62,7 +66,9 @@ pub fn become_guardian() {
     #[cfg(unix)]
     rustix::process::setpgid(None, None).ok();
     #[cfg(target_os = "linux")]
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).ok();
+    if !rankwise_net::io::is_portable() {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid())).ok();
+    }
 }
 
 /// Collects the adopted processes that have ended.
@@ -90,11 +96,13 @@ pub fn kill_strays() {
 #[cfg(unix)]
 fn children() -> impl Iterator<Item = Pid> {
     let is_ours = format!("\nPPid:\t{}\n", std::process::id());
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
-        let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let status = std::fs::read(entry.path().join("status")).ok()?;
-        String::from_utf8_lossy(&status).contains(&is_ours).then_some(process)
-    })
+    rankwise_net::io::proc_path("").into_iter().flat_map(std::fs::read_dir).flatten().flatten().filter_map(
+        move |entry| {
+            let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+            let status = std::fs::read(entry.path().join("status")).ok()?;
+            String::from_utf8_lossy(&status).contains(&is_ours).then_some(process)
+        },
+    )
 }
 
 /// An exit status as a shell would give it, and in words.
