@@ -21,6 +21,7 @@ pub enum Fault {
         "rank {from} sent {}, but argument `data` has room for {}{calls}",
         .signature.amount(*.sent), .signature.amount(*.room)
     )]
+    #[non_exhaustive]
     Length {
         /// The sender.
         from: usize,
@@ -35,6 +36,7 @@ pub enum Fault {
     },
     /// A message has another element type than the buffer for it.
     #[error("rank {from} sent elements of type {sent}, but argument `data` holds {expected}{calls}")]
+    #[non_exhaustive]
     Type {
         /// The sender.
         from: usize,
@@ -56,11 +58,13 @@ impl Fault {
 
     /// Says that rank `from` has `sent` another number of bytes than there is `room` for.
     #[cold]
+    #[doc(hidden)]
     pub fn length(from: usize, sent: usize, room: usize, signature: Signature) -> Self {
         Self::Length { from, sent, room, signature, calls: String::new() }
     }
 
     /// Checks a size that senders have announced, before a buffer grows to it.
+    #[doc(hidden)]
     pub fn check_growth(bytes: usize, limit: usize) -> Result<(), Self> {
         let problem = || {
             format!(
@@ -71,6 +75,7 @@ impl Fault {
     }
 
     /// Checks that argument `name` is one of `ranks` ranks.
+    #[doc(hidden)]
     pub fn check_rank(name: &str, rank: usize, ranks: usize) -> Result<(), Self> {
         if rank < ranks {
             return Ok(());
@@ -79,6 +84,7 @@ impl Fault {
     }
 
     /// Checks that a message of `len` bytes may be read as `expected`.
+    #[doc(hidden)]
     pub fn check_type(from: usize, len: usize, sent: Signature, expected: Signature) -> Result<(), Self> {
         if len == 0 || sent.matches(expected) {
             Ok(())

@@ -1,7 +1,7 @@
-//! The collective algorithms of [rankwise](https://crates.io/crates/rankwise), with the layouts and
+//! The collective algorithms of `rankwise`, with the layouts and
 //! operators that they work on. Programs use that crate instead of this one.
 //!
-//! Nothing here touches a socket or a clock. An algorithm writes a [`Plan`](schedule::Plan) of
+//! Nothing here touches a socket or a clock. An algorithm writes a plan of
 //! sends, receives and folds, and a [`Collective`] carries it out over an [`Exchange`]: the real
 //! one of a rank, or the simulated one in [`model`].
 
@@ -18,7 +18,7 @@ pub mod op;
 mod partners;
 mod precedent;
 mod roles;
-pub mod schedule;
+mod schedule;
 mod select;
 mod split;
 

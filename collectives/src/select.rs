@@ -19,7 +19,7 @@ impl Forced {
         let Some(algorithm) = known.iter().find(|algorithm| algorithm.name == name) else {
             let names: Vec<_> = known.iter().map(|algorithm| algorithm.name).collect();
             let problem = format!("is {name:?}, but {} has only: {}", kind.name(), names.join(", "));
-            return Err(Fault::argument("algorithm", problem));
+            return Err(Fault::argument("name", problem));
         };
         self.0[kind as usize] = algorithm.id + 1;
         Ok(())

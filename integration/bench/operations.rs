@@ -190,7 +190,7 @@ macro_rules! intra {
 
         let pair = ($in($input.clone(), $shape), $out($output.clone(), $shape));
         let plan = $comm.persistent(pair, move |comm, data| call!($call, comm, data, Sum))?;
-        let step = |plan: &mut rankwise::Persistent<_>| plan.start().and_then(|()| block_on(plan.wait()));
+        let step = |plan: &mut rankwise::Persistent<_>| plan.start().and_then(|()| block_on(plan.finish()));
         $timer.case($name, "persistent", plan, step, |plan| plan.into_inner().ok().map(|(_, output)| output.into_numbers()).total())?;
 
         let ((wide, from), (room, to)) = (spread(&$input)?, spread(&$output)?);
@@ -284,7 +284,7 @@ fn messages(timer: &mut Timer, comm: &Comm, block: usize) -> Result<()> {
     let mut send = comm.persistent_send(next, 0, input.clone());
     let step = |receive: &mut rankwise::Persistent<Vec<f32>, _>| {
         receive.start().and(send.start())?;
-        block_on(receive.wait()).and(block_on(send.wait()))
+        block_on(receive.finish()).and(block_on(send.finish()))
     };
     timer.case(name, "persistent", comm.persistent_recv(before, 0, output.clone()), step, |plan| {
         plan.into_inner().ok().total()

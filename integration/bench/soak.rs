@@ -66,7 +66,7 @@ fn step(world: &mut Comm, round: u64) -> Result<bool> {
         8 => {
             let mut plan =
                 world.persistent((of(me), vec![0; len]), |comm, data| comm.allreduce(data, Sum))?;
-            (0..2).try_for_each(|_| plan.start().and_then(|()| block_on(plan.wait())))?;
+            (0..2).try_for_each(|_| plan.start().and_then(|()| block_on(plan.finish())))?;
             plan.into_inner()?.1 == sum(&mut (0..size))
         }
         9 => {

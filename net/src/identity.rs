@@ -52,6 +52,10 @@ pub(crate) fn fingerprint(bytes: &[u8]) -> Fingerprint {
     digest::digest(&digest::SHA256, bytes).as_ref().try_into().expect("SHA-256 has 32 bytes")
 }
 
+pub(crate) fn first_word(hash: &Fingerprint) -> u64 {
+    u64::from_le_bytes(*hash.first_chunk().expect("a hash has eight bytes"))
+}
+
 pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).map_err(|_| Error::tls("the system has no randomness"))?;

@@ -1,9 +1,9 @@
-//! Peers and bytes for [rankwise](https://crates.io/crates/rankwise). Programs use that crate
+//! Peers and bytes for `rankwise`. Programs use that crate
 //! instead of this one.
 //!
 //! A process makes an [`Identity`], shows a [`Ticket`] to a [`Coordinator`], and gets the
 //! [`Roster`]. From then on [`Peers`] carries frames and bulk streams to the roster's members and
-//! nobody else. It does no I/O; [`Node`] puts it on a socket.
+//! nobody else. It has no socket; [`Node`] puts it on one.
 
 mod emulator;
 mod error;
@@ -23,6 +23,7 @@ mod roster;
 mod secret;
 mod shm;
 mod signed;
+mod text;
 mod ticket;
 mod tls;
 
@@ -34,16 +35,16 @@ pub use io::Ports;
 pub use network::Network;
 pub use node::Node;
 pub use path::{PathInfo, PathKind};
-pub use peers::{Content, MAX_FRAME, Peers, Piece};
+pub(crate) use peers::MAX_FRAME;
+pub use peers::{Content, Peers, Piece};
 pub use quic::{Assumption, Estimate, PathState};
 #[cfg(unix)]
 pub use rendezvous::exchange_over_pmi;
-pub use rendezvous::{
-    Admission, Coordinator, Hosting, Joined, Party, Past, Place, announce_exit, join, printable,
-};
+pub use rendezvous::{Admission, Coordinator, Hosting, Joined, Party, Past, Place, announce_exit, join};
 pub use roster::{Member, Pretence, Roster};
 pub use secret::Secret;
 pub use shm::Memory;
+pub use text::printable;
 pub use ticket::Ticket;
 
 /// Changes with anything that one process sends to another.

@@ -168,7 +168,7 @@ impl Node {
         let pooled = self.socket.trim() + self.peers.network.pool.blocks();
         self.peers.trim();
         if pooled > 0 {
-            crate::io::memory::return_freed();
+            crate::io::return_freed();
         }
     }
 

@@ -1,4 +1,4 @@
-//! One rank's links to all members, each by the best way there is. No I/O, and no clock.
+//! One rank's links to all members, each by the best way there is. No socket, and no clock.
 
 use std::{
     sync::Arc,
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The length of the longest frame.
-pub const MAX_FRAME: usize = u16::MAX as usize;
+pub(crate) const MAX_FRAME: usize = u16::MAX as usize;
 
 /// Carries ordered frames and numbered bulk streams to every member of a roster, this one included.
 ///
@@ -109,7 +109,7 @@ impl Peers {
     }
 
     /// Whether a peer is reached through shared memory.
-    pub fn is_neighbor(&self, peer: usize) -> bool {
+    pub(crate) fn is_neighbor(&self, peer: usize) -> bool {
         self.places[peer].is_some()
     }
 
@@ -130,7 +130,7 @@ impl Peers {
         if self.is_neighbor(peer) { shm::FRAME_PAYLOAD } else { self.network.frame_payload(peer) }
     }
 
-    /// Sends a frame of `len` bytes, at most [`MAX_FRAME`], which `fill` writes.
+    /// Sends a frame of `len` bytes, at most 65,535, which `fill` writes.
     #[inline]
     pub fn send_frame(&mut self, peer: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
         match self.way(peer) {
@@ -182,7 +182,7 @@ impl Peers {
         }
     }
 
-    /// Notes that the frames so far are the last that matter. [`Event::Flushed`] follows.
+    /// Notes that the frames so far are the last that matter. [`Event::Flushed`] follows, unless the peer is this member.
     pub fn finish(&mut self, peer: usize) {
         match self.way(peer) {
             Way::Itself(_) => {}

@@ -115,7 +115,7 @@ impl Roster {
 
     /// A number that tells the job from others.
     pub fn id(&self) -> u64 {
-        u64::from_le_bytes(*self.members[0].fingerprint.first_chunk().expect("a hash has eight bytes"))
+        crate::identity::first_word(&self.members[0].fingerprint)
     }
 
     /// Moves each member to the host that it pretends to be on.

@@ -40,7 +40,7 @@ impl Secret {
         written.map_err(|error| Error::SecretFile { path: path.into(), problem: error.to_string() })
     }
 
-    /// Reads a file that holds one word of at least 32 characters, and is closed to other users.
+    /// Reads a file that holds one word of at least 32 characters, and is closed to all but its owner and group.
     pub fn read_file(path: &Path) -> Result<Self, Error> {
         let read = || {
             let (file, mut text) = (File::open(path)?, Zeroizing::new(String::new()));

@@ -60,7 +60,7 @@ pub use rankwise_collectives::{
 /// # Ok(()) });
 /// ```
 pub use rankwise_derive::Element;
-pub use rankwise_net::{Link, PathInfo, PathKind, Ports, Secret, Ticket, io::Reach};
+pub use rankwise_net::{Error as NetError, Link, PathInfo, PathKind, Ports, Secret, Ticket, io::Reach};
 pub use request::{Operation, Request, Scope, Work, block_on, scope};
 pub use settings::{Progress, Settings, Transport};
 pub use start::{Lobby, Service, host, init, join, run, service};

@@ -29,13 +29,16 @@ pub struct Settings {
     pub(crate) relay: Option<(Vec<SocketAddr>, Secret)>,
     pub(crate) start_timeout: Duration,
     pub(crate) is_diagnosing: bool,
-    pub(crate) omits_sites: bool,
+    pub(crate) omits_call_sites: bool,
     pub(crate) progress: Progress,
     pub(crate) spin: Option<Duration>,
     pub(crate) actor_cores: Vec<usize>,
     /// Where `rankwise run --trace` has the rank's journal go.
     pub(crate) trace_folder: Option<PathBuf>,
 }
+
+/// As good as for ever, and safe to add to an instant.
+const LONGEST: Duration = Duration::from_secs(1_000_000_000);
 
 /// Who advances a started operation.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -51,14 +54,17 @@ pub enum Progress {
 }
 
 impl FromStr for Progress {
-    type Err = String;
+    type Err = Fault;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Fault> {
         match text {
             "both" => Ok(Self::Both),
             "background" => Ok(Self::Background),
             "waiter" => Ok(Self::Waiter),
-            _ => Err(format!("{text:?} is none of \"both\", \"background\" and \"waiter\"")),
+            _ => Err(Fault::argument(
+                "progress",
+                format!("is {text:?}, which is none of \"both\", \"background\" and \"waiter\""),
+            )),
         }
     }
 }
@@ -77,15 +83,16 @@ pub enum Transport {
 }
 
 impl FromStr for Transport {
-    type Err = String;
+    type Err = Fault;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Fault> {
         match (text, text.strip_prefix("hosts:").map(str::parse)) {
             ("auto", _) => Ok(Self::Auto),
             ("quic", _) => Ok(Self::Quic),
             (_, Some(Ok(ranks))) => Ok(Self::Hosts(ranks)),
             _ => {
-                Err(format!("{text:?} is none of \"auto\", \"quic\" and \"hosts:N\", with N ranks to a host"))
+                let choices = "\"auto\", \"quic\" and \"hosts:N\", with N ranks to a host";
+                Err(Fault::argument("transport", format!("is {text:?}, which is none of {choices}")))
             }
         }
     }
@@ -105,7 +112,7 @@ impl Default for Settings {
             relay: None,
             start_timeout: Duration::from_secs(60),
             is_diagnosing: false,
-            omits_sites: false,
+            omits_call_sites: false,
             progress: Progress::Both,
             spin: None,
             actor_cores: Vec::new(),
@@ -152,7 +159,7 @@ impl Settings {
     /// The variable is `RANKWISE_PEER_TIMEOUT`, in seconds or `off`.
     #[must_use]
     pub fn peer_timeout(self, peer_timeout: Option<Duration>) -> Self {
-        Self { peer_timeout, ..self }
+        Self { peer_timeout: peer_timeout.map(|time| time.min(LONGEST)), ..self }
     }
 
     /// How long a wait lasts before a notice explains it, or `None` for no notices. 10 s by default, and twice
@@ -219,7 +226,7 @@ impl Settings {
     /// The variable is `RANKWISE_START_TIMEOUT`, in seconds.
     #[must_use]
     pub fn start_timeout(self, start_timeout: Duration) -> Self {
-        Self { start_timeout, ..self }
+        Self { start_timeout: start_timeout.min(LONGEST), ..self }
     }
 
     /// Chooses who advances started operations.
@@ -251,7 +258,7 @@ impl Settings {
     /// For [bindings](crate::foreign): errors and traces name no places in Rust's source.
     #[must_use]
     pub fn without_call_sites(self) -> Self {
-        Self { omits_sites: true, ..self }
+        Self { omits_call_sites: true, ..self }
     }
 
     /// For `rankwise doctor`: the job starts even if some ranks cannot reach each other, and has no map.
@@ -296,7 +303,7 @@ impl From<rankwise_net::Error> for Error {
     }
 }
 
-/// Parses a variable, unless it is unset or empty. An error leaves out the value, which may be secret.
+/// Parses a variable, unless it is unset or empty. It adds only the name to an error, as the value may be secret.
 pub(crate) fn variable<T, E: std::fmt::Display>(
     name: &str,
     parse: fn(&str) -> Result<T, E>,

@@ -1,6 +1,6 @@
 //! Reduction operators.
 //!
-//! Operands always combine in rank order, so an operator need only be associative. Floats and
+//! Unless an operator allows [any order](Reduce::REORDER), operands combine in rank order. Floats and
 //! closures also keep one bracketing: a pairwise tree for reductions, a left fold for scans. The
 //! same inputs on the same number of ranks therefore give the same bits, on every network.
 
@@ -102,6 +102,7 @@ impl std::fmt::Display for Traits {
             "split_by_site",
             "create",
             "cartesian",
+            "sub_grid",
             "graph",
             "between",
             "connect",

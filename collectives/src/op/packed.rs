@@ -32,7 +32,7 @@ impl Packed {
     /// `O` on elements of type `T`. It must be quick, as it may hold up the rank's other operations.
     pub const fn of<T: Element, O: Reduce<T> + Default>() -> Self {
         Self {
-            traits: Traits::new(O::NAME, T::PACKED, O::REORDER),
+            traits: Traits::new(O::NAME, if T::PACKED == 0 { 1 } else { T::PACKED }, O::REORDER),
             form: Form::Typed(|left, right| apply(&O::default(), left, right)),
         }
     }

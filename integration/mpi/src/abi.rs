@@ -63,7 +63,7 @@ impl From<rankwise::Status> for Status {
         Self {
             source: status.source as i32,
             tag: status.tag as i32,
-            bytes: status.count as i64,
+            bytes: status.bytes as i64,
             ..Self::EMPTY
         }
     }

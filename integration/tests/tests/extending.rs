@@ -81,7 +81,7 @@ fn persistent_operations_start_in_any_order_and_keep_their_buffers() {
                 }
             }
             assert_error(sums.start(), &["still active"]);
-            tokio::try_join!(halo.wait(), to_root.wait(), sums.wait())?;
+            tokio::try_join!(halo.finish(), to_root.finish(), sums.finish())?;
             assert!(
                 *sums.data()? == vec![3 * round + 3; 50_000] && sums.data()?.as_ptr() as usize == address
             );
@@ -89,7 +89,7 @@ fn persistent_operations_start_in_any_order_and_keep_their_buffers() {
             assert_eq!(halo.data()?.1, [(me + 2) % 3, (me + 2) % 3, (me + 1) % 3].map(|rank| rank + round));
         }
         refused.start()?;
-        assert_error(refused.wait().await, &["`root` is 9"]);
+        assert_error(refused.finish().await, &["`root` is 9"]);
         assert_eq!(refused.into_inner()?, [0]);
         Ok(())
     });
@@ -257,7 +257,7 @@ fn a_refused_call_leaves_a_layered_communicator_usable() {
         world.add_layer(Trail("plan", trail.clone()));
         let mut plan = world.persistent([1], |comm, data| comm.allreduce(data, Sum))?;
         plan.start()?;
-        plan.wait().await?;
+        plan.finish().await?;
         assert_eq!((*plan.data()?, trail.lock().unwrap().len()), ([4], 2));
         Ok(())
     });

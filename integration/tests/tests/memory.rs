@@ -85,7 +85,7 @@ fn neither_layouts_nor_persistent_starts_allocate_a_buffer() {
         LARGEST.store(0, Relaxed);
         for _ in 0..3 {
             plan.start()?;
-            plan.wait().await?;
+            plan.finish().await?;
         }
         assert!(LARGEST.load(Relaxed) < LEN / 2, "{LARGEST:?} bytes were allocated at once");
         assert!(plan.data()?.get_mut().chunks(2).all(|pair| pair == [27, 1]));

@@ -140,3 +140,33 @@ fn ranks_that_block_alone_find_their_deadlock_and_spare_those_that_are_slow() {
     };
     job(4, rank);
 }
+
+#[test]
+fn a_pair_ends_when_its_second_half_fails() {
+    job(1, async |mut world| {
+        let never = |world: &rankwise::Comm| world.send_synchronous(0, 0, 1u8);
+        assert_error(never(&world).and(world.recv::<u8>(9, 0).map(drop)).await, &["`from` is 9"]);
+        assert_error(never(&world).and(world.broadcast(9, 0u8)).await, &["`root` is 9"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn another_ranks_group_is_refused() {
+    static FIRST: std::sync::OnceLock<rankwise::Group> = std::sync::OnceLock::new();
+    let for_ever = std::time::Duration::MAX;
+    rankwise_tests::job_with(
+        rankwise::Settings::default().peer_timeout(Some(for_ever)).start_timeout(for_ever),
+        2,
+        async |world| {
+            match world.rank() {
+                0 => FIRST.set(world.group()).unwrap(),
+                _ => assert_error(
+                    world.channel_among(FIRST.wait(), "x"),
+                    &["`group` was made by another rank"],
+                ),
+            }
+            Ok(())
+        },
+    );
+}

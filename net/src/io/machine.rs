@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::proc_path;
-use crate::identity::fingerprint;
+use crate::identity::{fingerprint, first_word};
 
 /// A number that is the same throughout one running kernel, containers included.
 pub(crate) fn machine() -> u64 {
@@ -23,5 +23,5 @@ fn addresses() -> Vec<u8> {
 }
 
 pub(super) fn number(bytes: &[u8]) -> u64 {
-    u64::from_le_bytes(*fingerprint(bytes).first_chunk().expect("a hash has eight bytes"))
+    first_word(&fingerprint(bytes))
 }

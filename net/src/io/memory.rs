@@ -71,16 +71,6 @@ pub(crate) fn create() -> io::Result<(File, Handle)> {
     Ok((file, handle))
 }
 
-/// Has the allocator give the system back its free pages, where it would otherwise keep them.
-pub(crate) fn return_freed() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[allow(unsafe_code)]
-    if !super::is_portable() {
-        // SAFETY: it takes no pointer, and may be called from any thread.
-        unsafe { libc::malloc_trim(0) };
-    }
-}
-
 #[cfg(target_os = "linux")]
 mod system {
     use std::os::{fd::AsRawFd, unix::fs::MetadataExt};

@@ -2,6 +2,7 @@
 
 mod machine;
 pub(crate) mod memory;
+mod packets;
 mod port;
 mod ports;
 mod readiness;
@@ -13,13 +14,14 @@ mod time;
 pub(crate) mod tunnel;
 
 pub(crate) use machine::{host, machine};
+pub(crate) use packets::Packets;
 pub use port::Port;
 pub use ports::Ports;
 pub use readiness::Readiness;
 pub use scheduling::{Processors, pin_thread, prefer_short_turns};
 pub use socket::{Reach, Socket};
+pub(crate) use system::return_freed;
 pub use system::{is_portable, proc_path};
-pub(crate) use task::Packets;
 pub use task::on_own_thread;
 pub use time::{FineTimer, wall_nanos};
 pub(crate) use tunnel::TUNNEL;

@@ -13,3 +13,13 @@ pub fn is_portable() -> bool {
 pub fn proc_path(within: &str) -> Option<String> {
     (!is_portable()).then(|| format!("/proc/{within}"))
 }
+
+/// Has the allocator give the system back its free pages, where it would otherwise keep them.
+pub(crate) fn return_freed() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code)]
+    if !is_portable() {
+        // SAFETY: it takes no pointer, and may be called from any thread.
+        unsafe { libc::malloc_trim(0) };
+    }
+}

@@ -1,10 +1,8 @@
-//! Work beside the caller's runtime, and the queues that lead to it.
+//! Work beside the caller's runtime.
 
 use std::io;
 
-use tokio::sync::{mpsc, oneshot};
-
-use super::tunnel::QUEUE;
+use tokio::sync::oneshot;
 
 /// Runs `work` on a thread with a runtime of its own, whose tasks all end with it.
 pub fn on_own_thread<T: Send + 'static>(
@@ -17,18 +15,4 @@ pub fn on_own_thread<T: Send + 'static>(
         runtime.map(|runtime| runtime.block_on(work())).map(|value| sender.send(value).is_ok())
     })?;
     Ok(outcome)
-}
-
-/// One end of a way for packets within a process.
-#[derive(Debug)]
-pub(crate) struct Packets {
-    pub sender: mpsc::Sender<Vec<u8>>,
-    pub receiver: mpsc::Receiver<Vec<u8>>,
-}
-
-impl Packets {
-    pub fn pair() -> [Self; 2] {
-        let [there, back] = [(); 2].map(|()| mpsc::channel(8 * QUEUE));
-        [Self { sender: there.0, receiver: back.1 }, Self { sender: back.0, receiver: there.1 }]
-    }
 }

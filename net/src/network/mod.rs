@@ -27,7 +27,7 @@ const FRAME_PAYLOAD: usize = 16 << 10;
 const CHECK_EVERY: Duration = Duration::from_millis(400);
 
 #[derive(Default)]
-struct Link {
+struct PeerLink {
     connection: Option<Box<Connection>>,
     outbox: Outbox,
     siding: Siding,
@@ -41,7 +41,7 @@ struct Link {
     awaits_turn: bool,
 }
 
-impl Link {
+impl PeerLink {
     fn attach(&mut self, mut connection: Connection) {
         self.assumed.inspect(|&assumption| connection.assume(assumption));
         self.connection = Some(Box::new(connection));
@@ -58,7 +58,7 @@ pub struct Network {
     paths: Paths,
     obituary_key: Option<hmac::Key>,
     uplink: Uplink,
-    links: Vec<Link>,
+    links: Vec<PeerLink>,
     pub(crate) pool: Pool,
     /// Peers that are wanted, and not yet looked for.
     unsought: Vec<usize>,
@@ -90,7 +90,7 @@ impl Network {
             paths: Paths::new(me, roster.clone(), now),
             obituary_key: None,
             uplink: Uplink::new(now),
-            links: roster.members.iter().map(|_| Link::default()).collect(),
+            links: roster.members.iter().map(|_| PeerLink::default()).collect(),
             roster,
             pool: Pool::default(),
             unsought: Vec::new(),
@@ -106,7 +106,7 @@ impl Network {
     /// Of the peers that it has a link to, how many it has lately heard, and how many it has not.
     pub(crate) fn hearing(&self, now: Instant) -> (usize, usize) {
         let lately = self.timeout.map_or(Duration::MAX, |timeout| timeout / 2);
-        let is_heard = |link: &&Link| link.heard_at.is_some_and(|heard_at| now - heard_at < lately);
+        let is_heard = |link: &&PeerLink| link.heard_at.is_some_and(|heard_at| now - heard_at < lately);
         let open =
             || self.links.iter().filter(|link| !link.ended && (link.wanted || link.connection.is_some()));
         let heard = open().filter(is_heard).count();
@@ -114,7 +114,7 @@ impl Network {
     }
 
     /// The way to a connected peer.
-    pub fn path(&self, peer: usize) -> Option<PathInfo> {
+    pub(crate) fn path(&self, peer: usize) -> Option<PathInfo> {
         let path = self.links[peer].connection.as_ref()?.path();
         let kind = match path.is_relayed() {
             true => PathKind::Relayed,
@@ -125,14 +125,14 @@ impl Network {
     }
 
     /// Makes the link to a peer, if there is none.
-    pub fn connect(&mut self, peer: usize) {
+    pub(crate) fn connect(&mut self, peer: usize) {
         if !std::mem::replace(&mut self.links[peer].wanted, true) {
             self.unsought.push(peer);
         }
     }
 
     /// The shortest time to a connected peer and back.
-    pub fn round_trip(&self, peer: usize) -> Option<Duration> {
+    pub(crate) fn round_trip(&self, peer: usize) -> Option<Duration> {
         self.links[peer].connection.as_deref().map(Connection::round_trip)
     }
 
@@ -167,7 +167,7 @@ impl Network {
 
     /// The shortest time to any peer and back.
     #[inline]
-    pub fn nearest(&self) -> Duration {
+    pub(crate) fn nearest(&self) -> Duration {
         self.nearest
     }
 
@@ -179,7 +179,7 @@ impl Network {
     }
 
     /// The longest payload that is better sent in a frame, which is handed on only once it is whole.
-    pub fn frame_payload(&self, peer: usize) -> usize {
+    pub(crate) fn frame_payload(&self, peer: usize) -> usize {
         self.links[peer]
             .connection
             .as_deref()
@@ -188,7 +188,7 @@ impl Network {
     }
 
     /// How many bytes a bulk stream takes now. After a zero comes [`Event::Writable`].
-    pub fn bulk_room(&mut self, peer: usize, id: u64) -> usize {
+    pub(crate) fn bulk_room(&mut self, peer: usize, id: u64) -> usize {
         let link = &mut self.links[peer];
         if link.outbox.has_room(id) {
             // The stream's envelope shares the first batch.
@@ -200,7 +200,14 @@ impl Network {
     }
 
     /// Adds `len` bytes, which `fill` writes and for which there was room, to a bulk stream.
-    pub fn send_bulk(&mut self, peer: usize, id: u64, len: usize, last: bool, fill: impl FnOnce(&mut [u8])) {
+    pub(crate) fn send_bulk(
+        &mut self,
+        peer: usize,
+        id: u64,
+        len: usize,
+        last: bool,
+        fill: impl FnOnce(&mut [u8]),
+    ) {
         let piece = self.pool.filled(len, fill);
         if let Some(outbox) = self.outbox(peer) {
             outbox.push_bulk(id, piece, last);
@@ -208,21 +215,21 @@ impl Network {
     }
 
     /// Gives up a bulk stream. The peer may get any part of it.
-    pub fn abandon_bulk(&mut self, peer: usize, id: u64) {
+    pub(crate) fn abandon_bulk(&mut self, peer: usize, id: u64) {
         if let Some(outbox) = self.outbox(peer) {
             outbox.abandon_bulk(id);
         }
     }
 
     /// Sends no frames after those so far. [`Event::Flushed`] follows.
-    pub fn finish(&mut self, peer: usize) {
+    pub(crate) fn finish(&mut self, peer: usize) {
         if let Some(outbox) = self.outbox(peer) {
             outbox.finish();
         }
     }
 
     /// Ends a link at once, and tells the peer if it can.
-    pub fn close(&mut self, peer: usize, now: Instant) {
+    pub(crate) fn close(&mut self, peer: usize, now: Instant) {
         self.outbox(peer);
         let link = &mut self.links[peer];
         (link.ended, link.outbox) = (true, Outbox::default());
@@ -233,13 +240,13 @@ impl Network {
 
     /// Whether [`report`](Self::report) has something to say without any new datagram.
     #[inline]
-    pub fn has_news(&self) -> bool {
+    pub(crate) fn has_news(&self) -> bool {
         !(self.with_news.is_empty() && self.unreachable.is_empty())
     }
 
     /// Whether [`poll_transmit`](Self::poll_transmit) may have something without any timer.
     #[inline]
-    pub fn may_transmit(&self) -> bool {
+    pub(crate) fn may_transmit(&self) -> bool {
         !self.senders.is_empty() || !self.unsought.is_empty() || self.paths.has_outgoing()
     }
 
@@ -252,7 +259,7 @@ impl Network {
             }
         }
         for peer in self.with_news.drain(..) {
-            let Link { connection, outbox, ended, has_news, .. } = &mut self.links[peer];
+            let PeerLink { connection, outbox, ended, has_news, .. } = &mut self.links[peer];
             *has_news = false;
             let Some(connection) = connection else { continue };
             let silent_relay = self
@@ -281,7 +288,7 @@ impl Network {
     }
 
     /// When [`tick`](Self::tick) may have work.
-    pub fn deadline(&self) -> Option<Instant> {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
         self.next_timer.into_iter().chain(self.paths.deadline()).chain(self.uplink.deadline()).min()
     }
 
@@ -383,7 +390,7 @@ impl Network {
         has_turn: bool,
         buffer: &mut Vec<u8>,
     ) -> Option<Batch> {
-        let Link { connection, outbox, may_send, awaits_turn, has_news, .. } = &mut self.links[peer];
+        let PeerLink { connection, outbox, may_send, awaits_turn, has_news, .. } = &mut self.links[peer];
         *(if has_turn { &mut *awaits_turn } else { may_send }) = false;
         let connection = connection.as_deref_mut()?;
         let takes_turns = connection.takes_turns();

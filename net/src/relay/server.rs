@@ -44,6 +44,7 @@ pub struct Relay {
     arrivals: (mpsc::Sender<Arrival>, mpsc::Receiver<Arrival>),
     local: Option<Packets>,
     sweeps: tokio::time::Interval,
+    may_have_more: bool,
 }
 
 impl Relay {
@@ -60,6 +61,7 @@ impl Relay {
             arrivals: mpsc::channel(tunnel::QUEUE),
             local: None,
             sweeps: interval(SWEEP_EVERY),
+            may_have_more: false,
         })
     }
 
@@ -76,7 +78,8 @@ impl Relay {
     /// Serves for a moment. Says who was refused and why, at most once a second.
     pub async fn turn(&mut self) -> Option<String> {
         tokio::select! {
-            _ = self.readiness.readable() => self.read_socket().await,
+            _ = self.readiness.readable() => self.read_socket(),
+            () = tokio::task::yield_now(), if self.may_have_more => self.read_socket(),
             Some((stream, packet)) = self.arrivals.1.recv() => self.handle(Source::Stream(stream), &packet),
             Some(packet) = async { self.local.as_mut()?.receiver.recv().await } => self.handle(Source::Local, &packet),
             stream = accept(&self.listener) => self.attend(stream),
@@ -97,20 +100,12 @@ impl Relay {
         self.hub.is_relied_on(Instant::now())
     }
 
-    async fn read_socket(&mut self) {
+    /// Reads once, so that a flood on the socket leaves all else its turns.
+    fn read_socket(&mut self) {
         let mut batches = Vec::new();
-        while self.socket.receive(|batch, datagrams| batches.push((batch, datagrams))) {
-            for (Batch { route, stride }, datagrams) in batches.drain(..) {
-                datagrams.chunks(stride).for_each(|packet| self.handle(Source::Udp(route), packet));
-            }
-            // A flood on the socket must leave the streams and the coordinator their turns.
-            tokio::task::yield_now().await;
-            while let Ok((stream, packet)) = self.arrivals.1.try_recv() {
-                self.handle(Source::Stream(stream), &packet);
-            }
-            while let Some(packet) = self.local.as_mut().and_then(|local| local.receiver.try_recv().ok()) {
-                self.handle(Source::Local, &packet);
-            }
+        self.may_have_more = self.socket.receive(|batch, datagrams| batches.push((batch, datagrams)));
+        for (Batch { route, stride }, datagrams) in batches {
+            datagrams.chunks(stride).for_each(|packet| self.handle(Source::Udp(route), packet));
         }
     }
 

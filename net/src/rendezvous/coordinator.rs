@@ -11,8 +11,9 @@ use super::{
     Admission, DIAL_TIME, Past, Proof, Request, SILENCE, SILENCE_AT_A_DOOR,
     line::{self, Line},
     lobby::{Event, Guest, Lobby},
-    printable, transport,
+    transport,
 };
+use crate::printable;
 use crate::{
     Error, Identity, Member, Ports, Roster, Secret, Ticket,
     identity::random,

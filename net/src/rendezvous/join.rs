@@ -11,8 +11,9 @@ use tokio::{sync::oneshot, time::timeout};
 use super::{
     DIAL_TIME, Message, Past, Place, Proof, Request, SILENCE,
     line::{self, Line},
-    obituary, printable, transport,
+    obituary, transport,
 };
+use crate::printable;
 use crate::{
     Error, Identity, Member, Roster, Ticket,
     io::{Socket, on_own_thread},

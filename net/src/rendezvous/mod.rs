@@ -104,8 +104,3 @@ fn transport(silence: Duration) -> Arc<quinn::TransportConfig> {
         .mtu_discovery_config(None);
     Arc::new(config)
 }
-
-/// Another party's text, made fit for a terminal.
-pub fn printable(text: &str, longest: usize) -> String {
-    text.chars().take(longest).map(|c| if c.is_control() { '?' } else { c }).collect()
-}

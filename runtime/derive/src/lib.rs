@@ -1,4 +1,4 @@
-//! The `Element` derive of [rankwise](https://crates.io/crates/rankwise), which exports it.
+//! The `Element` derive of `rankwise`, which exports it.
 
 use proc_macro::TokenStream;
 use quote::quote;

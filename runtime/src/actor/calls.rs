@@ -115,7 +115,7 @@ impl Actor {
         task: TaskKey,
         location: &'static Location<'static>,
     ) -> (CallKey, Space, Site) {
-        let site = if self.omits_sites { 0 } else { self.contracts.site_of(location) };
+        let site = if self.omits_call_sites { 0 } else { self.contracts.site_of(location) };
         let age = self.tick();
         let comm = self.comm(id);
         let number = comm.called;

@@ -117,9 +117,7 @@ impl Actor {
             self.first_absence.as_ref().map(|cause| format!(" (before that: {cause})")).unwrap_or_default();
         let (rank, failure) =
             (self.me, failure.map(|reason| super::short(&format!("{reason}{before}")).to_owned()));
-        self.abort_open_calls(
-            &failure.clone().map_or(Cause::PeerLeft { rank }, |reason| Cause::PeerLost { rank, reason }),
-        );
+        self.abort_open_calls(&gone(rank, failure.clone()));
         self.sends
             .keys()
             .copied()
@@ -284,7 +282,10 @@ impl Actor {
 
     #[cold]
     fn absence(&self, rank: usize) -> Cause {
-        let failure = self.peers[rank].presence.failure.clone();
-        failure.map_or(Cause::PeerLeft { rank }, |reason| Cause::PeerLost { rank, reason })
+        gone(rank, self.peers[rank].presence.failure.clone())
     }
+}
+
+fn gone(rank: usize, failure: Option<String>) -> Cause {
+    failure.map_or(Cause::PeerLeft { rank }, |reason| Cause::PeerLost { rank, reason })
 }

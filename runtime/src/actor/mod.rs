@@ -98,7 +98,7 @@ pub(crate) struct Actor {
     pub waits: waits::Waits,
     deadlock: deadlock::Deadlock,
     /// Whether its calls are made by a binding, whose source tells users nothing.
-    pub omits_sites: bool,
+    pub omits_call_sites: bool,
     revoked: FxHashMap<CommId, Cause>,
     /// News of lost ranks, and whether it holds even if this rank is the one that is cut off.
     losses: Vec<(Frame, bool)>,

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::TaskKey;
 
+/// After a task has had company, so many more count as having some.
 const WARINESS: u8 = 16;
 
 #[derive(Debug, Default)]

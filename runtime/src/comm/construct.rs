@@ -26,6 +26,9 @@ impl Mailbox {
 
     /// Checks that argument `name` has only ranks of this communicator.
     pub(super) fn check_subgroup(&self, name: &str, group: &Group) -> Result<(), Fault> {
+        if !group.is_seen_by(self.context.host.me) {
+            return Err(Fault::argument(name, "was made by another rank"));
+        }
         let stranger = group.members().find(|&peer| !self.context.groups.local.contains(peer));
         let problem = |peer| format!("has rank {peer} of the world, which is not in {:?}", self.name());
         stranger.map_or(Ok(()), |peer| Err(Fault::argument(name, problem(peer))))

@@ -141,7 +141,7 @@ impl Context {
     ) -> Option<Mark> {
         self.is_traced.then_some(&self.host.tracer)?.as_ref()?.note_call(
             operation,
-            (!self.host.omits_sites).then_some(origin),
+            (!self.host.omits_call_sites).then_some(origin),
             (self.id, &self.name),
             subject,
         )

@@ -34,6 +34,10 @@ struct Listed {
 }
 
 impl Group {
+    pub(crate) fn is_seen_by(&self, me: usize) -> bool {
+        self.me == me
+    }
+
     pub(crate) fn world(me: usize, len: usize) -> Self {
         Self { me, len, listed: None }
     }

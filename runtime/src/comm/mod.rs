@@ -106,6 +106,7 @@ impl Comm {
     }
 
     /// The algorithm of the latest collective to end here, which tells whether a forced one could serve.
+    /// `None` if that call ran none, or if 256 calls have ended on this rank since.
     ///
     /// ```
     /// # rankwise::doctest(3, async |mut world| {
@@ -149,10 +150,7 @@ impl Comm {
     }
 
     async fn end(self, patient: bool) -> Result<()> {
-        match &self.session {
-            Some(session) => session.shutdown(patient).await,
-            None => Ok(()),
-        }
+        self.session("shutdown")?.shutdown(patient).await
     }
 }
 

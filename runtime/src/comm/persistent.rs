@@ -23,7 +23,7 @@ use crate::{
 ///     sums.data()?.fill(step);
 ///     sums.start()?;
 ///     assert!(sums.is_active());
-///     sums.wait().await?;
+///     sums.finish().await?;
 ///     assert_eq!(sums.data()?[999], 2 * step);
 /// }
 /// assert_eq!(sums.into_inner()?.len(), 1000);
@@ -86,7 +86,7 @@ impl<D: Lend, R> Persistent<D, R> {
     /// # Errors
     ///
     /// Those of the operation, or [`Invalid`](crate::Cause::Invalid) if it is not active.
-    pub async fn wait(&mut self) -> Result<R> {
+    pub async fn finish(&mut self) -> Result<R> {
         let Some(request) = &mut self.request else { return Err(self.misuse("was not started")) };
         let outcome = request.await;
         (self.request, self.data) = (None, D::recall(&self.home));
@@ -159,7 +159,7 @@ impl Mailbox {
     /// let (mut send, mut recv) = (world.persistent_send(0, 0, [7u8]), world.persistent_recv(0, 0, [0u8]));
     /// send.start()?;
     /// recv.start()?;
-    /// assert_eq!((recv.wait().await?.count, *recv.data()?), (1, [7]));
+    /// assert_eq!((recv.finish().await?.count, *recv.data()?), (1, [7]));
     /// # Ok(()) });
     /// ```
     ///

@@ -24,7 +24,7 @@ pub(crate) use gate::Hold;
 pub(crate) use guard::{Access, Guard};
 use parking_lot::Mutex;
 use rankwise_net::Node;
-pub(crate) use threads::Threads;
+pub(crate) use threads::{Threads, USER_STACK};
 use tokio::sync::Notify;
 use turns::{Manner, Turns};
 pub(crate) use wait::{Attempt, Waiter, is_giving_way, without_spinning};
@@ -42,7 +42,7 @@ const IDLE: Duration = Duration::from_millis(900);
 pub(crate) struct Rank {
     pub me: usize,
     pub is_emulated: bool,
-    pub omits_sites: bool,
+    pub omits_call_sites: bool,
     /// As in a [`Location`](rankwise_collectives::Location).
     pub crowding: f64,
     pub receive_limit: usize,
@@ -89,7 +89,7 @@ impl Rank {
     ) -> Arc<Self> {
         let mut actor = Actor::new(me, ranks, settings.budget);
         (actor.waits.patience, actor.keeps_losses_to_itself) = (settings.wait_notice, settings.is_diagnosing);
-        (actor.linger, actor.omits_sites) = (settings.peer_timeout, settings.omits_sites);
+        (actor.linger, actor.omits_call_sites) = (settings.peer_timeout, settings.omits_call_sites);
         actor.alignment.tracer = tracer.clone();
         let (progress, is_emulated) = (settings.progress, node.emulator.is_some());
         let manner =
@@ -112,7 +112,7 @@ impl Rank {
         Arc::new(Self {
             me,
             is_emulated,
-            omits_sites: settings.omits_sites,
+            omits_call_sites: settings.omits_call_sites,
             crowding,
             receive_limit,
             progress,

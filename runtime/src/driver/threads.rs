@@ -22,6 +22,9 @@ pub(crate) struct Threads {
 #[cfg(test)]
 type Queue = parking_lot::Mutex<Vec<Box<dyn FnOnce() + Send>>>;
 
+/// For threads that run the program's code: as much as a main thread usually gets.
+pub(crate) const USER_STACK: usize = 8 << 20;
+
 fn runtime(name: &str, threads: usize, cores: &[usize]) -> io::Result<Runtime> {
     let (mut builder, cores) = (Builder::new_multi_thread(), cores.to_vec());
     builder.worker_threads(threads).thread_name(name).on_thread_start(move || {
@@ -30,8 +33,7 @@ fn runtime(name: &str, threads: usize, cores: &[usize]) -> io::Result<Runtime> {
             pin_thread(&cores).ok();
         }
     });
-    // The program's operators run here too, so they get the stack that a main thread usually has.
-    builder.thread_stack_size(8 << 20).enable_all().build()
+    builder.thread_stack_size(USER_STACK).enable_all().build()
 }
 
 impl Threads {

@@ -22,6 +22,7 @@ const SLOW_YIELD: Duration = Duration::from_micros(1500);
 const SLOW_WEIGHT: u32 = 64;
 /// That while doubles as long as yields stay slow.
 const SLEEPY_TIME: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(256)];
+/// After so many operations that never had to wait, one drives anyway.
 const UNDRIVEN: u32 = 128;
 /// A peer farther than this is not worth spinning for.
 const NEAR: Duration = Duration::from_millis(1);

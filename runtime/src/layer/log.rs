@@ -13,7 +13,7 @@ use crate::Result;
 /// world.barrier().await
 /// # });
 /// ```
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy)]
 pub struct Log;
 
 impl Layer for Log {

@@ -79,6 +79,10 @@ impl<A: Work<Output: Send>, B: Work> Work for Both<A, B> {
         if self.outcome.is_some() || self.second.has_failed() { Poll::Ready(()) } else { Poll::Pending }
     }
 
+    fn has_failed(&self) -> bool {
+        matches!(self.outcome, Some(Err(_))) || self.second.has_failed()
+    }
+
     fn finish(&mut self) -> Result<Self::Output> {
         let first = self.outcome.take().transpose()?;
         let second = self.second.finish()?;
@@ -104,6 +108,10 @@ impl<W: Work, T, F: FnOnce(W::Output) -> T + Send> Work for Map<W, F> {
 
     fn advance(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.0.advance(cx)
+    }
+
+    fn has_failed(&self) -> bool {
+        self.0.has_failed()
     }
 
     fn withdraw(&mut self) -> bool {

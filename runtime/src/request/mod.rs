@@ -38,7 +38,7 @@ pub trait Work: Send + Unpin {
         false
     }
 
-    /// Whether it is known to have failed, which only a send or a receive tells.
+    /// Whether it is known to have failed.
     #[doc(hidden)]
     fn has_failed(&self) -> bool {
         false
@@ -80,6 +80,7 @@ impl<W: Work> Operation<W> {
     /// assert_eq!(sum.await?[0] + local, 499_502);
     /// # Ok(()) });
     /// ```
+    #[must_use = "dropping a receive's request cancels it"]
     pub fn start(self) -> Request<'static, W::Output>
     where
         W: 'static,

@@ -108,3 +108,9 @@ impl Ledger {
         self.entries.lock().error.get_or_insert(error);
     }
 }
+
+impl std::fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Scope").finish_non_exhaustive()
+    }
+}

@@ -12,9 +12,8 @@ use rankwise_net::{
 };
 
 use super::{
-    Session, Tenure,
-    engine::{self, Engine},
-    launched,
+    Session, Tenure, launched,
+    launcher::{self, Launcher},
 };
 use crate::{
     Comm, Error, Result, Settings,
@@ -50,11 +49,11 @@ impl Drop for Seat {
 
 /// Joins the launcher's job if there is one, and otherwise makes a job of `ranks` ranks.
 pub(super) async fn form(settings: &Settings, ranks: usize) -> Result<Vec<Seat>> {
-    let Some(engine) = Engine::innermost() else {
+    let Some(launcher) = Launcher::innermost() else {
         return Formed::alone(settings, ranks)?.seats(settings, false);
     };
-    if *engine != engine::RANKWISE {
-        return launched::form(settings, engine).await?.seats(settings, true);
+    if *launcher != launcher::RANKWISE {
+        return launched::form(settings, launcher).await?.seats(settings, true);
     }
     let ticket = variable(variables::TICKET, str::parse)?.expect("that launcher is known by its ticket");
     let place = match (variable(variables::RANK, str::parse)?, variable(variables::PARTY, str::parse)?) {

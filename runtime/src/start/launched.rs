@@ -12,8 +12,8 @@ use rankwise_net::{
 };
 
 use super::{
-    engine::{Engine, JOB},
     job::{Applicant, Formed},
+    launcher::{JOB, Launcher},
 };
 use crate::{Error, Result, Settings, settings::variable};
 
@@ -24,11 +24,11 @@ const USUAL_PORTS: std::ops::Range<u16> = 20_000..30_000;
 const HANDOVER: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(100);
 
-pub(super) async fn form(settings: &Settings, engine: &Engine) -> Result<Formed> {
-    let (rank, size) = engine.place()?;
-    let reach = if engine.has_one_host(size) { Reach::Host } else { Reach::Network };
+pub(super) async fn form(settings: &Settings, launcher: &Launcher) -> Result<Formed> {
+    let (rank, size) = launcher.place()?;
+    let reach = if launcher.has_one_host(size) { Reach::Host } else { Reach::Network };
     #[cfg(unix)]
-    if let (true, Some(descriptor)) = (*engine == super::engine::PMI, variable("PMI_FD", str::parse)?) {
+    if let (true, Some(descriptor)) = (*launcher == super::launcher::PMI, variable("PMI_FD", str::parse)?) {
         let applicant = Applicant::new(settings, reach)?;
         return in_background(move || applicant.exchange_over_pmi(descriptor, rank, size)).await?;
     }
@@ -36,20 +36,20 @@ pub(super) async fn form(settings: &Settings, engine: &Engine) -> Result<Formed>
         return Formed::alone(settings, 1);
     }
     let secret = Secret::read_file(&variables::secret_file()).map_err(|error| {
-        engine.error(format!(
+        launcher.error(format!(
             "it {error}. Make it with `rankwise secret`, give every host a copy, and name it in {} if it is \
              elsewhere; or launch with `rankwise run`",
             variables::SECRET_FILE
         ))
     })?;
     let (secret, (host, port)) =
-        (secret.derive(engine.job().as_bytes()), coordinator(settings, engine, reach)?);
+        (secret.derive(launcher.job().as_bytes()), coordinator(settings, launcher, reach)?);
     let place = Place::Fixed { rank, of: Some(size) };
     if rank == 0 {
         let (admission, ports) = (Admission::Within(settings.start_timeout), port.into());
         let hosting = Hosting { ranks: size, admission, reach, ports, secret: Some(secret), relay: None };
         let coordinator = Coordinator::start(hosting).await.map_err(|error| match error {
-            rankwise_net::Error::PortsTaken(_) => engine.error(format!(
+            rankwise_net::Error::PortsTaken(_) => launcher.error(format!(
                 "its port {port} is taken, perhaps by another job; give each job its own {JOB}, or a port in {COORDINATOR}"
             )),
             error => error.into(),
@@ -70,16 +70,18 @@ pub(super) async fn form(settings: &Settings, engine: &Engine) -> Result<Formed>
 }
 
 /// The host and the port at which rank 0 waits.
-fn coordinator(settings: &Settings, engine: &Engine, reach: Reach) -> Result<(String, u16)> {
-    let hash =
-        engine.job().bytes().fold(0usize, |hash, byte| (hash * 131 + usize::from(byte)) % USUAL_PORTS.len());
+fn coordinator(settings: &Settings, launcher: &Launcher, reach: Reach) -> Result<(String, u16)> {
+    let hash = launcher
+        .job()
+        .bytes()
+        .fold(0usize, |hash, byte| (hash * 131 + usize::from(byte)) % USUAL_PORTS.len());
     let usual_port = settings.ports.first().unwrap_or(USUAL_PORTS.start + hash as u16);
     let given = variable(COORDINATOR, split_address)?;
     let port = given.as_ref().and_then(|(_, port)| *port).unwrap_or(usual_port);
     let local = (reach == Reach::Host).then(|| Ipv4Addr::LOCALHOST.to_string());
-    let host = local.or(given.map(|(host, _)| host)).or_else(|| engine.first_host());
+    let host = local.or(given.map(|(host, _)| host)).or_else(|| launcher.first_host());
     let missing =
-        || engine.error(format!("it does not know where rank 0 is; set {COORDINATOR} to that host's name"));
+        || launcher.error(format!("it does not know where rank 0 is; set {COORDINATOR} to that host's name"));
     Ok((host.ok_or_else(missing)?, port))
 }
 

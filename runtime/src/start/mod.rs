@@ -1,9 +1,9 @@
 //! Forming a job, and running a function on each of its ranks.
 
 mod ancestry;
-mod engine;
 mod job;
 mod launched;
+mod launcher;
 mod lobby;
 mod regroup;
 mod service;
@@ -25,9 +25,6 @@ pub(crate) use session::{Session, Tenure};
 use tokio::sync::{mpsc, watch};
 
 use crate::{Comm, Error, Result, Settings, error::panic_message};
-
-/// As much as a main thread usually gets.
-const RANK_STACK: usize = 8 << 20;
 
 /// Runs `rank` on each of this process's ranks, shuts them down, and gives their values in order.
 ///
@@ -108,7 +105,7 @@ impl Settings {
             let (rank, cancelled, sender) = (rank.clone(), cancelled.clone(), sender.clone());
             let thread = thread::Builder::new()
                 .name(format!("rank {}", seat.session().rank.me))
-                .stack_size(RANK_STACK);
+                .stack_size(crate::driver::USER_STACK);
             let report = move |is_effect, outcome| drop(sender.send((is_effect, index, outcome)));
             thread.spawn(move || run_rank(&seat, &*rank, cancelled, &report)).map_err(Error::start)?;
         }

@@ -33,7 +33,7 @@ impl Comm {
         let fault = || Fault::argument("reach", format!("is {reach:?}, unlike that of this rank's ticket"));
         (door.ticket().reach() == reach)
             .then(|| door.ticket().clone())
-            .ok_or_else(|| Error::new(None, "invite", fault()))
+            .ok_or_else(|| Error::new(self.host().me, "invite", fault()))
     }
 
     /// Gives the next communicator: the ranks that have neither left nor been lost, in their order, and then
@@ -97,10 +97,10 @@ impl Comm {
         Ok(next)
     }
 
-    fn session(&self, operation: &'static str) -> Result<&Arc<Session>> {
-        self.session
-            .as_ref()
-            .ok_or_else(|| Error::new(None, operation, Fault::argument("self", "belongs to one call")))
+    pub(crate) fn session(&self, operation: &'static str) -> Result<&Arc<Session>> {
+        self.session.as_ref().ok_or_else(|| {
+            Error::new(self.host().me, operation, Fault::argument("self", "belongs to one call"))
+        })
     }
 }
 

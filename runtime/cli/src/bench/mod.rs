@@ -9,7 +9,9 @@ use std::{num::NonZero, process::ExitCode, time::Duration};
 use anyhow::{Result, ensure};
 use rankwise::Comm;
 pub use start::Starter;
+pub use timing::median;
 use timing::{Statistic, Timer};
+pub use workload::numbers;
 use workload::{Operation, Workload};
 
 /// Times one operation, and checks its results. Start it like any rank program.

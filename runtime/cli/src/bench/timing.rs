@@ -59,7 +59,7 @@ impl Timer {
             Statistic::First => first,
             Statistic::Mean => times.iter().sum::<f64>() / times.len() as f64,
             Statistic::P99 => times[times.len() * 99 / 100],
-            Statistic::Median | Statistic::Idle => times[times.len() / 2],
+            Statistic::Median | Statistic::Idle => median(&mut times),
         })
     }
 
@@ -76,4 +76,10 @@ impl Timer {
         workload.check_and_clear()?;
         Ok(took / self.repeats as f64)
     }
+}
+
+/// NaN if there are no figures.
+pub fn median(figures: &mut [f64]) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures.get(figures.len() / 2).copied().unwrap_or(f64::NAN)
 }

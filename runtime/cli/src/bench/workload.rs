@@ -82,6 +82,11 @@ fn matrix_part(block: usize) -> (usize, usize) {
     (block.isqrt(), block / block.isqrt())
 }
 
+/// A rank's input, of so many floats.
+pub fn numbers(rank: usize, count: usize) -> Result<Vec<f32>> {
+    filled(count, |index| input(rank, index))
+}
+
 fn filled(count: usize, value: impl Fn(usize) -> f32) -> Result<Vec<f32>> {
     let mut values = Vec::new();
     values.try_reserve_exact(count).with_context(|| format!("no memory for {count} floats"))?;
@@ -93,8 +98,7 @@ impl Workload {
     pub fn new(world: &Comm, operation: Operation, bytes: usize) -> Result<Self> {
         let (rank, ranks) = (world.rank(), world.size());
         let block = (bytes / 4 / ranks).max(1);
-        let (input, output) =
-            (filled(block * ranks, |index| input(rank, index))?, filled(block * ranks, |_| -1.0)?);
+        let (input, output) = (numbers(rank, block * ranks)?, filled(block * ranks, |_| -1.0)?);
         let (float, (rows, width)) = (Layout::of::<f32>(), matrix_part(block));
         let (step, layout) = match operation {
             Operation::Strided => (block, float.strided(block.div_ceil(2), 1, 2)?),
@@ -201,8 +205,7 @@ impl Workload {
     }
 
     pub fn median_beside_bulk(&mut self) -> f64 {
-        self.small_times.sort_by(f64::total_cmp);
-        self.small_times.get(self.small_times.len() / 2).copied().unwrap_or(f64::NAN)
+        super::median(&mut self.small_times)
     }
 
     pub fn check_and_clear(&mut self) -> Result<()> {

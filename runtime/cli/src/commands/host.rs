@@ -71,9 +71,9 @@ pub async fn run(
 fn write(ticket: &Ticket, path: &Path) -> Result<TempPath> {
     let write = || {
         let path = std::path::absolute(path)?;
-        let is_spent = |old: String| old.is_empty() || old.parse::<Ticket>().is_ok();
+        let holds_only_a_ticket = |old: String| old.is_empty() || old.parse::<Ticket>().is_ok();
         let is_replaceable = std::fs::symlink_metadata(&path).is_err()
-            || (path.is_file() && std::fs::read_to_string(&path).is_ok_and(is_spent));
+            || (path.is_file() && std::fs::read_to_string(&path).is_ok_and(holds_only_a_ticket));
         ensure!(is_replaceable, "it exists, and holds something else");
         let mut file = NamedTempFile::new_in(path.parent().context("it is no file")?)?;
         writeln!(file, "{}", ticket.reveal())?;

@@ -25,9 +25,11 @@ const NEEDLESS: &[&str] = &["--oversubscribe", "-oversubscribe", "--allow-run-as
 
 /// The command line as `rankwise` would have it.
 pub fn translate(given: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>> {
-    let mut given = given.into_iter();
+    let mut given = given.into_iter().peekable();
     let name = given.next().unwrap_or_default();
-    if Path::new(&name).file_stem().is_none_or(|name| name != "mpiexec" && name != "mpirun") {
+    // A launcher starts its own file as the agent, under whatever name that has.
+    let is_agent = given.peek().is_some_and(|word| word == "agent");
+    if is_agent || Path::new(&name).file_stem().is_none_or(|name| name != "mpiexec" && name != "mpirun") {
         return Ok([name].into_iter().chain(given).collect());
     }
     let options = run::Arguments::augment_args(clap::Command::new("run"));

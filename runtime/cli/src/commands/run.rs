@@ -6,7 +6,7 @@ use anyhow::Result;
 use rankwise_net::{Admission, io::Reach};
 
 use super::{meeting::Meeting, program::Program};
-use crate::launch::{Cargo, Host, Shell, hostfile, hosts};
+use crate::launch::{Host, Shell, Shipments, hostfile, hosts};
 
 /// The launcher is likely to be on one of this many first hosts, if on any.
 const LIKELY_HOSTS: usize = 8;
@@ -63,7 +63,7 @@ pub async fn run(
         listed.for_each(|ip| ticket.add_address((ip, port).into()));
     }
     let mut job = program.job(&ticket)?;
-    job.cargo = copy.then(|| Cargo::load(&job.order)).transpose()?;
+    job.shipments = copy.then(|| Shipments::load(&job.order)).transpose()?;
     (job.order.launcher_port, job.placed, job.shell, job.labels) = (port, placed, rsh, label);
     job.run(Some(&coordinator)).await
 }

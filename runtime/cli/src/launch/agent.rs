@@ -11,11 +11,11 @@ use tokio::{
 };
 
 use super::{
-    cargo,
     journals::Journals,
     process,
     protocol::{self, Directive, GREETING, Order, Report, WINDOW},
     rank::{self, Outlet},
+    shipping,
     signals::{self, Signal},
 };
 
@@ -108,14 +108,14 @@ async fn take_order(input: &mut (impl AsyncRead + Unpin), output: &mut Stdout) -
         order.ticket.add_address(address.into());
     }
     if let Some(digest) = &order.digest {
-        order.program = match cargo::find(&order, digest) {
+        order.program = match shipping::find(&order, digest) {
             Some(program) => program.into(),
             None => {
                 protocol::write(output, &Report::WantsProgram).await?;
                 let Directive::Program(bytes) = protocol::read(input).await? else {
                     bail!("the launcher sent no program")
                 };
-                cargo::store(&order, digest, &bytes)?.into()
+                shipping::store(&order, digest, &bytes)?.into()
             }
         };
     }

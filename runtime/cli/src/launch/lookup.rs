@@ -23,7 +23,7 @@ impl Missing {
 
 pub fn directory(order: &Order) -> io::Result<PathBuf> {
     match Path::new(&order.directory) {
-        wanted if wanted.is_dir() => Ok(wanted.into()),
+        wanted if wanted.join(".").is_dir() => Ok(wanted.into()),
         wanted if order.needs_directory => {
             Err(io::Error::other(format!("there is no directory {}", wanted.display())))
         }

@@ -1,7 +1,6 @@
 //! Starts an agent on each host, and follows the job to its end.
 
 pub mod agent;
-mod cargo;
 mod course;
 pub mod hostfile;
 pub mod hosts;
@@ -11,6 +10,7 @@ mod process;
 mod protocol;
 mod rank;
 mod remote;
+mod shipping;
 mod signals;
 mod terminal;
 
@@ -24,7 +24,6 @@ use std::{
 };
 
 use anyhow::Result;
-pub use cargo::Cargo;
 use course::Course;
 use futures::{StreamExt, future::join_all};
 pub use hosts::Host;
@@ -35,6 +34,7 @@ use rankwise::Ports;
 use rankwise_net::Coordinator;
 pub use remote::Shell;
 use remote::{News, Remote};
+pub use shipping::Shipments;
 use terminal::Printer;
 use tokio::{
     sync::{mpsc, watch},
@@ -55,7 +55,7 @@ pub struct Job {
     pub order: Order,
     pub placed: Vec<(Host, Range<usize>)>,
     pub shell: Shell,
-    pub cargo: Option<Cargo>,
+    pub shipments: Option<Shipments>,
     pub labels: bool,
     pub trace: Option<RefCell<Collector>>,
     /// Whether others bring ranks too.
@@ -71,7 +71,7 @@ impl Job {
             order,
             placed: Vec::new(),
             shell: Shell::default(),
-            cargo: None,
+            shipments: None,
             labels: false,
             trace: None,
             is_open: false,

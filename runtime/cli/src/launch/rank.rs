@@ -11,7 +11,7 @@ use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
     sync::{Semaphore, broadcast, mpsc, watch},
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep},
 };
 
 use super::{
@@ -25,7 +25,7 @@ use super::{
 /// A longer line is passed on in pieces.
 const LONGEST_LINE: usize = 16 << 20;
 /// A process that could not be ended may hold a rank's pipe open for ever.
-const LAST_OUTPUT: Duration = Duration::from_secs(2);
+const PIPE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// An unfinished line that stands this long is taken for a prompt.
 const PROMPT: Duration = Duration::from_millis(200);
@@ -124,7 +124,7 @@ impl Rank {
             let signal = tokio::select! {
                 outcome = self.child.wait() => break outcome,
                 Ok(signal) = signals.recv() => signal,
-                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => Signal::Kill,
+                () = super::until(deadline) => Signal::Kill,
             };
             family.signal(signal);
             if signal == Signal::Kill {
@@ -138,7 +138,7 @@ impl Rank {
         outlet.report(Report::Ended { rank: self.number, status, how });
         // A wrapper script dies at once, and its program must still have the grace period. A filter
         // such as `tee` must get to pass on the last output.
-        let deadline = deadline.unwrap_or_else(|| Instant::now() + LAST_OUTPUT / 2);
+        let deadline = deadline.unwrap_or_else(|| Instant::now() + PIPE_PATIENCE / 2);
         if let Some(ports) = order.tells_survivors.filter(|_| status != 0) {
             let (rank, party) = (self.number, order.party);
             let place =
@@ -181,7 +181,7 @@ async fn relay(mut pipe: impl AsyncRead + Unpin, rank: usize, stream: Stream, ou
     loop {
         let before = pending.len();
         pending.reserve(64 << 10);
-        let forsaken = async { (outlet.await_end().await, sleep(LAST_OUTPUT).await) };
+        let forsaken = async { (outlet.await_end().await, sleep(PIPE_PATIENCE).await) };
         let may_prompt = outlet.lines == Lines::WithPrompts && rank == 0 && before > 0;
         let read = tokio::select! {
             biased;

@@ -12,9 +12,9 @@ use tokio::{
 
 use super::{
     Job,
-    cargo::{BOOTSTRAP, Cargo, WANTED},
     hosts::Host,
     protocol::{self, Directive, GREETING, Order, Report},
+    shipping::{BOOTSTRAP, Shipments, WANTED},
     signals,
 };
 
@@ -71,8 +71,8 @@ impl Remote<'_> {
         }
     }
 
-    fn cargo(&self) -> Option<&Cargo> {
-        self.job.cargo.as_ref().filter(|_| !self.host.is_local())
+    fn shipments(&self) -> Option<&Shipments> {
+        self.job.shipments.as_ref().filter(|_| !self.host.is_local())
     }
 
     fn command(&self) -> Result<Command> {
@@ -83,7 +83,7 @@ impl Remote<'_> {
             return Ok(command);
         }
         let (here, Shell(shell)) = (here.to_string_lossy(), &self.job.shell);
-        let line = match self.cargo() {
+        let line = match self.shipments() {
             None => shlex::try_join([
                 "exec",
                 "sh",
@@ -91,13 +91,14 @@ impl Remote<'_> {
                 r#"test -x "$0" && exec "$0" agent; exec rankwise agent"#,
                 &here,
             ]),
-            Some(Cargo { launcher, .. }) => {
+            Some(Shipments { launcher, .. }) => {
                 let (version, len) =
                     (concat!("rankwise ", env!("CARGO_PKG_VERSION")), launcher.bytes.len().to_string());
                 shlex::try_join(["exec", "sh", "-c", BOOTSTRAP, &here, version, &launcher.digest, &len])
             }
         };
-        let (mut command, is_ssh) = (Command::new(&shell[0]), Path::new(&shell[0]).ends_with("ssh"));
+        let (mut command, is_ssh) =
+            (Command::new(&shell[0]), Path::new(&shell[0]).file_stem().is_some_and(|name| name == "ssh"));
         command.args(&shell[1..]).args(SSH_OPTIONS.iter().filter(|_| is_ssh)).arg(&self.host.name).arg(line?);
         signals::shield(&mut command);
         Ok(command)
@@ -134,6 +135,10 @@ impl Remote<'_> {
             tokio::select! { is_complete = self.listen(&mut output) => is_complete?, never = speak => never };
         drop(input);
         match agent.wait().await? {
+            status if !has_started && self.shipments().is_some() => bail!(
+                "{name} ended ({status}) before rankwise started there. Check that the host can be reached; \
+                 --copy needs the same system and processor there, and a ~/.cache to write to"
+            ),
             status if !has_started => bail!(
                 "{name} ended ({status}) before rankwise started there. Check that the host can be reached; if it \
                  lacks rankwise, add --copy"
@@ -145,16 +150,18 @@ impl Remote<'_> {
 
     /// Gives the host its order and whatever it lacks. Says whether its agent has started.
     async fn start(&self, input: &mut ChildStdin, output: &mut BufReader<ChildStdout>) -> Result<bool> {
-        let order =
-            Order { digest: self.cargo().map(|cargo| cargo.program.digest.clone()), ..self.order.clone() };
+        let order = Order {
+            digest: self.shipments().map(|shipments| shipments.program.digest.clone()),
+            ..self.order.clone()
+        };
         // If a write fails, reading finds out why. An order that goes ahead saves a round trip.
-        if self.cargo().is_none() {
+        if self.shipments().is_none() {
             protocol::write(input, &order).await.ok();
         }
         loop {
             let mut line = Vec::new();
             output.take(LONGEST_BANNER_LINE).read_until(b'\n', &mut line).await?;
-            match self.cargo() {
+            match self.shipments() {
                 _ if line.is_empty() => return Ok(false),
                 _ if line.ends_with(GREETING.as_bytes()) => break,
                 _ if line.starts_with(b"rankwise agent ") => {
@@ -164,21 +171,21 @@ impl Remote<'_> {
                         GREETING.trim()
                     )
                 }
-                Some(cargo) if line.ends_with(WANTED.as_bytes()) => {
-                    drop(input.write_all(&cargo.launcher.bytes).await)
+                Some(shipments) if line.ends_with(WANTED.as_bytes()) => {
+                    drop(input.write_all(&shipments.launcher.bytes).await)
                 }
                 _ => (self.tell)(News::Banner(line)),
             }
         }
-        if self.cargo().is_some() {
+        if self.shipments().is_some() {
             protocol::write(input, &order).await.ok();
         }
         while let Ok(report) = protocol::read(output).await {
-            let (Report::WantsProgram, Some(cargo)) = (&report, self.cargo()) else {
+            let (Report::WantsProgram, Some(shipments)) = (&report, self.shipments()) else {
                 (self.tell)(News::Report(report));
                 return Ok(true);
             };
-            protocol::write(input, &Directive::Program(cargo.program.bytes.clone())).await.ok();
+            protocol::write(input, &Directive::Program(shipments.program.bytes.clone())).await.ok();
         }
         Ok(false)
     }

@@ -25,6 +25,12 @@ impl Printer {
         thread::spawn(move || {
             let _alive = _alive;
             for (stream, bytes, agent) in pieces {
+                // Windows' console refuses what is not UTF-8.
+                let bytes = if cfg!(windows) && io::IsTerminal::is_terminal(&io::stdout()) {
+                    String::from_utf8_lossy(&bytes).into_owned().into()
+                } else {
+                    bytes
+                };
                 let written = match stream {
                     Stream::Output => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()),
                     Stream::Error => io::stderr().write_all(&bytes),

@@ -1,6 +1,6 @@
 //! Any collective on two buffers of floats.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rankwise::{Cartesian, Comm, Kind, Layout, Parts, op::Sum};
 
 pub struct Call {
@@ -25,10 +25,8 @@ impl Call {
         algorithm: Option<&str>,
     ) -> Result<Option<Self>> {
         let parts = if kind.is_among_neighbors() { 2 } else { world.size() };
-        let (block, mut input) =
-            (if kind == Kind::Barrier { 0 } else { (bytes / 4 / parts).max(1) }, Vec::new());
-        input.try_reserve_exact(block * parts).with_context(|| format!("no memory for {bytes} bytes"))?;
-        input.extend((0..block * parts).map(|index| (world.rank() * 16 + index % 13) as f32));
+        let block = if kind == Kind::Barrier { 0 } else { (bytes / 4 / parts).max(1) };
+        let input = crate::bench::numbers(world.rank(), block * parts)?;
         let (comm, output) = (world.cartesian(&[0], &[true])?, vec![0.0; input.len()]);
         let mut call = Self { kind, algorithm: "", comm, block, input, output, right: Vec::new() };
         call.beside(|| ())?;

@@ -58,9 +58,13 @@ impl Bench {
         let sharers =
             world.allgather(Serde(process.clone())).await?.iter().filter(|&other| *other == process).count()
                 as f64;
-        let began = ThreadTime::now();
-        calculate(CALIBRATION_STEPS);
-        let steps_per_second = CALIBRATION_STEPS as f64 / began.elapsed().as_secs_f64();
+        let (began, mut steps) = (ThreadTime::now(), 0);
+        // Windows counts a thread's time in steps of 16 ms.
+        while steps == 0 || (cfg!(windows) && began.elapsed().as_millis() < 200) {
+            calculate(CALIBRATION_STEPS);
+            steps += CALIBRATION_STEPS;
+        }
+        let steps_per_second = steps as f64 / began.elapsed().as_secs_f64();
         let mut bench = Self {
             call,
             starter: Starter::new(world, 0.0).await?,
@@ -148,7 +152,5 @@ impl Bench {
 }
 
 fn median(repeats: &[Repeat], figure: fn(&Repeat) -> f64) -> f64 {
-    let mut figures: Vec<_> = repeats.iter().map(figure).collect();
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
+    crate::bench::median(&mut repeats.iter().map(figure).collect::<Vec<_>>())
 }

@@ -36,7 +36,10 @@ pub fn run(Arguments { file, html }: &Arguments) -> Result<ExitCode> {
     let summary = Summary::of(&trace);
     summary.remarks.iter().for_each(|remark| eprintln!("rankwise: {}", table::printable(remark)));
     if let Some(html) = html {
-        ensure!(html.canonicalize().ok() != file.canonicalize().ok(), "--html would overwrite the trace");
+        ensure!(
+            !html.exists() || html.canonicalize().ok() != file.canonicalize().ok(),
+            "--html would overwrite the trace"
+        );
         let page = page::render(&file.file_name().unwrap_or_default().to_string_lossy(), &trace, &summary);
         std::fs::write(html, page).with_context(|| format!("cannot write {}", html.display()))?;
     }

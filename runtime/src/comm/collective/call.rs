@@ -143,6 +143,10 @@ where
 {
     type Output = R::Output;
 
+    fn has_failed(&self) -> bool {
+        matches!(self.stage, Stage::Ended(Err(_)))
+    }
+
     fn host(&self) -> Host<'_> {
         Host(&self.engine.context.host, self.kind.name())
     }

@@ -120,6 +120,10 @@ impl<T, F> Unpin for Composite<T, F> {}
 impl<T: Send, F: Future<Output = Result<T>> + Send> Work for Composite<T, F> {
     type Output = T;
 
+    fn has_failed(&self) -> bool {
+        matches!(self.outcome, Some(Err(_)))
+    }
+
     fn host(&self) -> Host<'_> {
         Host(&self.engine.context.host, self.name)
     }

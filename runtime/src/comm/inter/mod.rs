@@ -174,6 +174,11 @@ impl InterComm {
         })
     }
 
+    /// As [`Comm::last_algorithm`].
+    pub fn last_algorithm(&self) -> Option<&'static str> {
+        self.0.last_algorithm()
+    }
+
     /// As [`Comm::duplicate`].
     #[track_caller]
     pub fn duplicate(&mut self) -> Result<Self> {

@@ -136,8 +136,10 @@ pub struct Status {
     pub source: usize,
     /// The message's tag.
     pub tag: u32,
-    /// The number of elements; of bytes for an encoded value, or if it was only probed.
+    /// The number of elements. An encoded value, and a message that was only probed, count as bytes.
     pub count: usize,
+    /// The message's length.
+    pub bytes: usize,
     /// The elements' type.
     pub signature: Signature,
 }
@@ -155,6 +157,7 @@ impl Context {
             source,
             tag: message.tag,
             count: message.arrival.len / unit,
+            bytes: message.arrival.len,
             signature: message.arrival.signature,
         }
     }

@@ -184,7 +184,7 @@ impl Cartesian {
     #[doc(alias = "cart_sub")]
     #[track_caller]
     pub fn sub_grid(&mut self, keep: &[bool]) -> Result<Self> {
-        let id = self.comm.construct("cartesian", check_axes("keep", keep.len(), self.shape.dims.len()))?;
+        let id = self.comm.construct("sub_grid", check_axes("keep", keep.len(), self.shape.dims.len()))?;
         let dropped = |rank| self.shape.coords(rank).into_iter().zip(keep).filter(|(_, keep)| !**keep);
         let group =
             self.group().include((0..self.size()).filter(|&rank| dropped(rank).eq(dropped(self.rank()))))?;

@@ -10,7 +10,7 @@ const SIZE: &str = "RANKWISE_SIZE";
 
 /// A launcher that gives no ticket, and its variables. Of several names the first that is set counts.
 #[derive(Debug, PartialEq)]
-pub(super) struct Engine {
+pub(super) struct Launcher {
     pub name: &'static str,
     rank: &'static [&'static str],
     size: &'static [&'static str],
@@ -22,16 +22,17 @@ pub(super) struct Engine {
     first_host: &'static [&'static str],
 }
 
-const BLANK: Engine = Engine { name: "", rank: &[], size: &[], local_size: &[], job: &[], first_host: &[] };
+const BLANK: Launcher =
+    Launcher { name: "", rank: &[], size: &[], local_size: &[], job: &[], first_host: &[] };
 
 /// It stands for every process that has a ticket.
-pub(super) const RANKWISE: Engine = Engine {
+pub(super) const RANKWISE: Launcher = Launcher {
     name: "rankwise",
     rank: &[variables::TICKET],
     job: &[variables::RANK, variables::PARTY],
     ..BLANK
 };
-pub(super) const PMI: Engine = Engine {
+pub(super) const PMI: Launcher = Launcher {
     name: "mpiexec or srun",
     rank: &["PMI_RANK", "PMI_ID"],
     size: &["PMI_SIZE"],
@@ -39,7 +40,7 @@ pub(super) const PMI: Engine = Engine {
     job: &["PMI_FD"],
     ..BLANK
 };
-const SLURM: Engine = Engine {
+const SLURM: Launcher = Launcher {
     name: "srun",
     rank: &["SLURM_PROCID"],
     size: &["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"],
@@ -49,10 +50,10 @@ const SLURM: Engine = Engine {
 };
 
 /// From the one that is most likely to run within the others.
-const ENGINES: [Engine; 8] = [
+const LAUNCHERS: [Launcher; 8] = [
     RANKWISE,
-    Engine { name: "a script that sets RANKWISE_RANK", rank: &[variables::RANK], ..BLANK },
-    Engine {
+    Launcher { name: "a script that sets RANKWISE_RANK", rank: &[variables::RANK], ..BLANK },
+    Launcher {
         name: "torchrun",
         rank: &["RANK"],
         size: &["WORLD_SIZE"],
@@ -60,7 +61,7 @@ const ENGINES: [Engine; 8] = [
         job: &["TORCHELASTIC_RUN_ID", "MASTER_PORT"],
         first_host: &["MASTER_ADDR"],
     },
-    Engine {
+    Launcher {
         name: "Open MPI's mpiexec",
         rank: &["OMPI_COMM_WORLD_RANK"],
         size: &["OMPI_COMM_WORLD_SIZE"],
@@ -70,8 +71,8 @@ const ENGINES: [Engine; 8] = [
     },
     PMI,
     SLURM,
-    Engine { name: "a PMIx launcher", rank: &["PMIX_RANK"], job: &["PMIX_NAMESPACE"], ..BLANK },
-    Engine { name: "a Kubernetes Job", rank: &["JOB_COMPLETION_INDEX"], ..BLANK },
+    Launcher { name: "a PMIx launcher", rank: &["PMIX_RANK"], job: &["PMIX_NAMESPACE"], ..BLANK },
+    Launcher { name: "a Kubernetes Job", rank: &["JOB_COMPLETION_INDEX"], ..BLANK },
 ];
 
 fn own(name: &str) -> Option<String> {
@@ -82,12 +83,12 @@ fn first_set(names: &[&'static str]) -> Option<&'static str> {
     names.iter().copied().find(|name| own(name).is_some())
 }
 
-impl Engine {
+impl Launcher {
     /// The launcher that is nearest to this process, since the variables of those around it are inherited.
     pub fn innermost() -> Option<&'static Self> {
-        let present: Vec<_> = ENGINES.iter().filter(|engine| engine.is_present()).collect();
+        let present: Vec<_> = LAUNCHERS.iter().filter(|launcher| launcher.is_present()).collect();
         let ancestors = ancestry::ancestors().take_while(|_| present.len() > 1);
-        let started_by = |ancestor| present.iter().find(|engine| engine.is_new_below(&ancestor));
+        let started_by = |ancestor| present.iter().find(|launcher| launcher.is_new_below(&ancestor));
         ancestors.filter_map(started_by).next().or(present.first()).copied()
     }
 

@@ -30,7 +30,7 @@ pub struct Shipment {
     pub digest: String,
 }
 
-pub struct Cargo {
+pub struct Shipments {
     pub launcher: Shipment,
     pub program: Shipment,
 }
@@ -43,7 +43,7 @@ impl Shipment {
     }
 }
 
-impl Cargo {
+impl Shipments {
     pub fn load(order: &Order) -> Result<Self> {
         let here = Order { needs_directory: false, ..order.clone() };
         Ok(Self {
