@@ -56,11 +56,11 @@ impl Encoded {
     }
 }
 
-fn append<V: Serialize>(value: &V, mut bytes: Vec<u8>) -> Result<Vec<u8>, Fault> {
+fn append<V: Serialize>(value: &V, bytes: Vec<u8>) -> Result<Vec<u8>, Fault> {
     let failed = |error| {
         Fault::argument("data", format!("is a `{}` that cannot be encoded: {error}", type_name::<V>()))
     };
-    postcard::to_extend(value, &mut bytes).map(|()| bytes).map_err(failed)
+    postcard::serialize_with_flavor(value, bytes).map_err(failed)
 }
 
 fn decode<V: DeserializeOwned>(bytes: &[u8], from: usize) -> Result<V, Cause> {

@@ -223,9 +223,14 @@ impl State {
         self.node.is_settled() && self.actor.is_settled()
     }
 
-    /// Has the home task take over at once.
-    pub fn hand_over(&mut self) {
-        self.turns.hand_over();
+    /// An operation goes on in the background, so the home task may have to take over.
+    pub fn note_start(&mut self, now: Instant) {
+        self.turns.note_start(now);
+    }
+
+    /// The program has come back for a started operation.
+    pub fn note_wait(&mut self) {
+        self.turns.note_wait(clock::now());
     }
 
     /// Ends the home task, after the last packets.

@@ -24,6 +24,10 @@ const SLOW_WEIGHT: u32 = 64;
 const SLEEPY_TIME: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(256)];
 /// After so many operations that never had to wait, one drives anyway.
 const UNDRIVEN: u32 = 128;
+/// A wait this soon after a start leaves the home task no time to be of use.
+const PROMPT: Duration = Duration::from_micros(100);
+/// After so many such waits in a row, a start no longer wakes it. It comes by itself when the lease ends.
+const HABIT: u32 = 8;
 /// A peer farther than this is not worth spinning for.
 const NEAR: Duration = Duration::from_millis(1);
 
@@ -73,6 +77,9 @@ pub(super) struct Turns {
     driven_at: Option<Instant>,
     active_at: Option<Instant>,
     undriven: u32,
+    /// The first start since the last wait.
+    started_at: Option<Instant>,
+    prompt_waits: u32,
     slow_yields: u32,
     sleepy_until: Option<Instant>,
     sleepy_time: Duration,
@@ -95,6 +102,8 @@ impl Turns {
             driven_at: None,
             active_at: None,
             undriven: 0,
+            started_at: None,
+            prompt_waits: 0,
             slow_yields: 0,
             sleepy_until: None,
             sleepy_time: SLEEPY_TIME[0],
@@ -175,7 +184,26 @@ impl Turns {
         }
     }
 
-    pub fn hand_over(&mut self) {
+    /// Notes that an operation goes on in the background.
+    pub fn note_start(&mut self, now: Instant) {
+        if now > *self.started_at.get_or_insert(now) + PROMPT {
+            self.prompt_waits = 0;
+        }
+        if self.prompt_waits < HABIT {
+            self.hand_over();
+        }
+    }
+
+    /// Notes that the program waits, or could have.
+    #[inline]
+    pub fn note_wait(&mut self, now: Instant) {
+        if let Some(started_at) = self.started_at.take() {
+            self.prompt_waits =
+                if now > started_at + PROMPT { 0 } else { self.prompt_waits.saturating_add(1) };
+        }
+    }
+
+    fn hand_over(&mut self) {
         self.driven_at = None;
         if self.home == Home::StandingBy {
             (self.home, self.ring) = (Home::Rung, true);
@@ -215,6 +243,20 @@ impl Turns {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    #[ntest::timeout(60_000)]
+    fn a_start_wakes_the_home_task_unless_waits_have_been_prompt() {
+        let (mut turns, now) = (Turns::new(Manner::Spin, false), Instant::now());
+        let mut wakes = |wait_after| {
+            turns.home = Home::StandingBy;
+            turns.note_start(now);
+            turns.note_wait(now + wait_after);
+            turns.home == Home::Rung
+        };
+        assert!((0..HABIT).all(|_| wakes(PROMPT / 2)));
+        assert_eq!([wakes(PROMPT / 2), wakes(2 * PROMPT), wakes(PROMPT / 2)], [false, false, true]);
+    }
 
     #[test]
     #[ntest::timeout(60_000)]

@@ -2,6 +2,7 @@
 #![allow(unsafe_code, reason = "the compiler cannot see that a scope waits for its operations")]
 
 use std::{
+    future::poll_fn,
     marker::PhantomData,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::{Arc, Weak},
@@ -10,7 +11,7 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 
 use super::{
-    Operation, Request, Work,
+    Operation, Request, Work, block_on,
     started::{Background, Started},
 };
 use crate::{Error, Result};
@@ -49,6 +50,9 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
         }
         work.note_wait();
     }
+    for work in watched.iter().filter_map(Weak::upgrade) {
+        block_on(poll_fn(|cx| work.poll_end(cx)));
+    }
     let mut entries = scope.ledger.entries.lock();
     scope.ledger.idle.wait_while(&mut entries, |entries| entries.running > 0);
     let value = outcome.unwrap_or_else(|payload| resume_unwind(payload));
@@ -74,9 +78,12 @@ impl<'scope> Scope<'scope, '_> {
             unsafe { std::mem::transmute::<Arc<dyn Background + 'scope>, Arc<dyn Background>>(borrowed) };
         let mut entries = self.ledger.entries.lock();
         entries.running += 1;
-        if W::IS_RECEIVE || started.minds_waits() {
-            entries.watched.push(Arc::downgrade(&erased));
+        if entries.watched.len() == entries.watched.capacity() {
+            entries.watched.retain(|work| work.strong_count() > 0);
+            let left = entries.watched.len();
+            entries.watched.reserve(left);
         }
+        entries.watched.push(Arc::downgrade(&erased));
         drop(entries);
         started.begin(erased);
         Request(started)

@@ -5,7 +5,7 @@ use std::{
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Weak},
-    task::{Context, Poll, Wake, Waker},
+    task::{Context, Poll, Wake, Waker, ready},
     time::Instant,
 };
 
@@ -36,6 +36,8 @@ pub(super) trait Background: Send + Sync {
     fn cancel_receive(&self);
     /// Notes that the program waits for it from now on.
     fn note_wait(&self);
+    /// Helps it on until it has ended.
+    fn poll_end(&self, cx: &mut Context<'_>) -> Poll<()>;
 }
 
 enum Stage<W> {
@@ -67,6 +69,8 @@ struct Flags {
     /// Keeps the work alive until it ends.
     work: Option<Arc<dyn Background>>,
     scheduled: bool,
+    /// Whether it went on in the background, and has not been polled since.
+    is_unvisited: bool,
     /// While a request polls the work itself: whether the work has asked to be polled again.
     in_foreground: Option<bool>,
     request: Option<Waker>,
@@ -86,7 +90,7 @@ impl Wake for Alarm {
             && let Some(rank) = self.rank.upgrade()
         {
             drop(flags);
-            if IS_TESTING.get() && !self.runs_user_code {
+            if IS_HELPING.get() && !self.runs_user_code {
                 return WOKEN.with_borrow_mut(|woken| woken.push(self));
             }
             rank.spawn_work(self.runs_user_code, move || self.run_work());
@@ -105,15 +109,15 @@ impl Alarm {
 }
 
 thread_local! {
-    static IS_TESTING: Cell<bool> = const { Cell::new(false) };
+    static IS_HELPING: Cell<bool> = const { Cell::new(false) };
     static WOKEN: RefCell<Vec<Arc<Alarm>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Takes in the rank's news, and advances here what that wakes, which is quicker than to wake a thread for it.
-fn take_news(rank: &Rank) {
-    IS_TESTING.set(true);
-    rank.lock().step_now();
-    IS_TESTING.set(false);
+/// Runs `step`, and then here what that has woken, which is quicker than to wake a thread for it.
+fn helping(step: impl FnOnce()) {
+    let before = IS_HELPING.replace(true);
+    step();
+    IS_HELPING.set(before);
     while let Some(alarm) = WOKEN.with_borrow_mut(Vec::pop) {
         alarm.run_work();
     }
@@ -161,13 +165,14 @@ impl<W: Work> Started<W> {
             self.run()
         }
         if !self.has_ended() {
-            self.rank.lock().hand_over();
+            self.rank.lock().note_start(driver::now());
+            self.alarm.flags.lock().is_unvisited = true;
         }
         self.mark.zip(self.rank.tracer.as_ref()).inspect(|(mark, tracer)| tracer.note_handed(*mark));
     }
 
     /// Whether anything depends on knowing when the program waits for it.
-    pub fn minds_waits(&self) -> bool {
+    fn minds_waits(&self) -> bool {
         self.mark.is_some() || self.rank.progress == Progress::Waiter
     }
 
@@ -245,6 +250,49 @@ impl<W: Work> Background for Started<W> {
         }
     }
 
+    fn poll_end(&self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.minds_waits() {
+            self.note_wait();
+        }
+        let mut flags = self.alarm.flags.lock();
+        let (is_first, has_ended) = (std::mem::take(&mut flags.is_unvisited), flags.ended.is_some());
+        let _earlier = if has_ended { None } else { flags.request.replace(cx.waker().clone()) };
+        drop(flags);
+        if is_first {
+            self.rank.lock().note_wait();
+        }
+        if has_ended {
+            return Poll::Ready(());
+        }
+        // Otherwise a worker is at it, and wakes this request at the end.
+        let stage = (self.rank.progress != Progress::Background).then(|| self.stage.try_lock()).flatten();
+        let Some(mut stage) = stage else { return Poll::Pending };
+        let request = {
+            let mut flags = self.alarm.flags.lock();
+            flags.in_foreground = Some(false);
+            flags.request.take()
+        };
+        let mut again = false;
+        let step = || {
+            self.advance(&mut stage);
+            let mut flags = self.alarm.flags.lock();
+            (flags.request, again) = (request, flags.in_foreground.take() == Some(true));
+            drop((flags, stage));
+        };
+        // The program's own code may block, and with it whatever waited to be helped.
+        if self.alarm.runs_user_code {
+            step()
+        } else {
+            helping(step)
+        }
+        if self.has_ended() {
+            return Poll::Ready(());
+        } else if again {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
     fn cancel_receive(&self) {
         if W::IS_RECEIVE {
             let mut stage = self.stage.lock();
@@ -257,42 +305,12 @@ impl<W: Work> Background for Started<W> {
 
 impl<W: Work> Outcome<W::Output> for Started<W> {
     fn poll(&self, cx: &mut Context<'_>) -> Poll<Result<W::Output>> {
-        if self.minds_waits() {
-            self.note_wait();
-        }
-        let (_earlier, ended) = {
-            let mut flags = self.alarm.flags.lock();
-            (flags.request.replace(cx.waker().clone()), flags.ended.is_some())
-        };
-        if !ended && self.rank.progress == Progress::Background {
-            return Poll::Pending;
-        }
-        // Otherwise a worker is at it, and wakes this request at the end.
-        let stage = if ended { Some(self.stage.lock()) } else { self.stage.try_lock() };
-        let Some(mut stage) = stage else { return Poll::Pending };
-        assert!(
-            !matches!(*stage, Stage::Gone),
-            "this {} was awaited again after it gave its outcome",
-            self.name
-        );
-        let request = {
-            let mut flags = self.alarm.flags.lock();
-            flags.in_foreground = Some(false);
-            flags.request.take()
-        };
-        self.advance(&mut stage);
-        let again = {
-            let mut flags = self.alarm.flags.lock();
-            flags.request = request;
-            flags.in_foreground.take() == Some(true)
-        };
-        if let Some(outcome) = Self::take(&mut stage) {
-            return Poll::Ready(outcome);
-        }
-        if again {
-            cx.waker().wake_by_ref();
-        }
-        Poll::Pending
+        ready!(self.poll_end(cx));
+        let outcome = Self::take(&mut self.stage.lock());
+        Poll::Ready(
+            outcome
+                .unwrap_or_else(|| panic!("this {} was awaited again after it gave its outcome", self.name)),
+        )
     }
 
     fn has_ended(&self) -> bool {
@@ -306,7 +324,7 @@ impl<W: Work> Outcome<W::Output> for Started<W> {
     fn test(&self) -> bool {
         let _hold = self.rank.hold_gate();
         if self.rank.progress != Progress::Background && !self.alarm.runs_user_code && !self.has_ended() {
-            take_news(&self.rank);
+            helping(|| self.rank.lock().step_now());
             // A program may know by other ways that a message has come, so a receive outwaits a worker's turn.
             let stage = if W::IS_RECEIVE { Some(self.stage.lock()) } else { self.stage.try_lock() };
             if let Some(mut stage) = stage {
