@@ -93,7 +93,9 @@ pub fn program(name: &str) -> PathBuf {
         let is_profile = |folder: &&Path| folder.ends_with("debug") || folder.ends_with("release");
         let folder = own.ancestors().find(is_profile).unwrap().to_owned();
         let mut build = Command::new(env!("CARGO"));
-        build.args(["build", "--quiet", "--workspace", "--lib", "--bins", "--examples"]).current_dir(root());
+        // With a test among the targets, the libraries keep the features that they were built with for this one.
+        let targets = ["--lib", "--bins", "--examples", "--test=examples", "--exclude=rankwise-bench"];
+        build.args(["build", "--quiet", "--workspace"]).args(targets).current_dir(root());
         // Build scripts watch these, so with the test's own every run would build everything twice.
         let is_of_package =
             |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
