@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rankwise_tests::{assert_holds, assert_sorts, finish, launcher, program, real_text};
+use rankwise_tests::{assert_holds, finish, launcher, program};
 
 fn launched(ranks: &str, example: &str) -> Command {
     let mut command = launcher(["-n", ranks]);
@@ -30,6 +30,7 @@ fn tour_runs_on_256_ranks_in_one_process_and_on_64_processes() {
 #[test]
 #[cfg(unix)]
 fn sort_gives_the_bytes_of_the_system_sort() {
+    use rankwise_tests::{assert_sorts, real_text};
     let mut random = fastrand::Rng::with_seed(1);
     let noise: Vec<u8> = (0..1 << 20).map(|_| random.u8(..)).collect();
     let (text, equal, long) = (real_text(5 << 20), b"same\n".repeat(100_000), [b'x'; 3000].repeat(300));

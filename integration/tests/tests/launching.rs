@@ -5,10 +5,9 @@ use std::{
     fs::{self, File},
     io::Read,
     os::unix::fs::PermissionsExt,
-    path::Path,
     process::{Command, Stdio},
     thread::sleep,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use rankwise_tests::{Ended, Running, assert_holds, finish, launcher, limited, real_text, sorted_lines};
@@ -31,13 +30,13 @@ fn shell(options: &str, script: &str) -> Command {
 
 /// Waits until no process has this mark among its variables.
 #[cfg(target_os = "linux")]
-fn assert_all_end(mark: &Path) {
+fn assert_all_end(mark: &std::path::Path) {
     let mark = mark.as_os_str().as_encoded_bytes();
     let is_marked = |entry: &fs::DirEntry| {
         fs::read(entry.path().join("environ"))
             .is_ok_and(|bytes| bytes.windows(mark.len()).any(|part| part == mark))
     };
-    let began = Instant::now();
+    let began = std::time::Instant::now();
     while let Some(left) = fs::read_dir("/proc").unwrap().flatten().find(is_marked) {
         assert!(began.elapsed() < Duration::from_secs(10), "{left:?} is left");
         sleep(Duration::from_millis(50));

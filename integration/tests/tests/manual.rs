@@ -69,9 +69,9 @@ impl Reader {
         shell
     }
 
-    /// Hosts behind a router if the line asks that for a port, and joins from the other two hosts.
+    /// Hosts behind a router if the line asks that for a port, and joins twice from elsewhere.
     fn meet(&self, host_line: &str, join_line: &str) {
-        let (host, guests) = if host_line.contains("--upnp") { (1, [0, 2]) } else { (0, [1, 2]) };
+        let (host, guests) = if host_line.contains("--upnp") { (1, [0, 0]) } else { (0, [1, 2]) };
         let hosting = Running::start(&mut self.shell(host, host_line));
         hosting.await_text("has joined", 1);
         let printed = hosting.printed();
@@ -105,20 +105,26 @@ impl Reader {
 #[test]
 #[ignore = "needs root"]
 fn every_shell_block_runs() {
-    let reader = Reader::new();
-    let _router = reader.0.start_upnp();
-    let (of_lab, others): (Vec<_>, Vec<_>) =
-        pages().into_iter().partition(|page| page.parent().unwrap().ends_with("lab"));
-    others.iter().for_each(|page| reader.follow(page));
-    // This page makes a lab of its own, which has the same name and so is removed whatever happens.
-    reader.0.script("lab").arg("down").status().unwrap();
-    let mut shell = Command::new("bash");
-    shell.envs(reader.0.script("lab").get_envs().filter_map(|(name, value)| Some((name, value?))));
-    shell.env("PATH", format!("{}:{}", std::env::var("PATH").unwrap(), program("").display()));
-    finish(
-        shell.args(["-ec", &blocks(&of_lab[0], "sh").concat()]).current_dir(root().join("integration/lab")),
-    )
-    .success();
+    let follow = |page: &Path| {
+        let reader = Reader::new();
+        if !page.parent().unwrap().ends_with("lab") {
+            let _router = reader.0.start_upnp();
+            return reader.follow(page);
+        }
+        // This page makes a lab of its own, which has the same name and so is removed whatever happens.
+        finish(reader.0.script("lab").arg("down")).success();
+        let mut shell = Command::new("bash");
+        shell.envs(reader.0.script("lab").get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell.env("PATH", format!("{}:{}", std::env::var("PATH").unwrap(), program("").display()));
+        finish(shell.args(["-ec", &blocks(page, "sh").concat()]).current_dir(page.parent().unwrap()))
+            .success();
+    };
+    // They mostly wait for their links.
+    std::thread::scope(|scope| {
+        for page in pages().into_iter().filter(|page| !blocks(page, "sh").is_empty()) {
+            scope.spawn(move || follow(&page));
+        }
+    });
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Layouts, element types and serde values, over real QUIC.
 
-use std::{collections::BTreeMap, mem::offset_of, path::PathBuf};
+use std::{collections::BTreeMap, mem::offset_of};
 
 use half::{bf16, f16};
 use ndarray::{Array2, s};
@@ -223,7 +223,7 @@ fn a_value_that_does_not_decode_or_encode_leaves_the_communicator_usable() {
             let path: std::ffi::OsString =
                 std::os::unix::ffi::OsStringExt::from_vec(vec![b'a' + 150 * peer as u8]);
             assert_error(
-                world.allgather(Serde(PathBuf::from(path))).await,
+                world.allgather(Serde(std::path::PathBuf::from(path))).await,
                 &["rank 0", "PathBuf", "cannot be encoded"],
             );
         }

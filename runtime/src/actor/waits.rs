@@ -117,12 +117,14 @@ impl Actor {
     }
 
     /// Asks all ranks what they wait for.
+    #[cfg(target_os = "linux")]
     pub fn ask_status(&mut self) {
         self.waits.asked = Some(BTreeMap::from([(self.me, self.account())]));
         self.tell_others(&Frame::Inquiry { is_for_notice: false });
     }
 
     /// Their answers, once all have come or it is time to do without the rest.
+    #[cfg(target_os = "linux")]
     pub fn take_status(&mut self, is_time: bool) -> Option<String> {
         let has_answered = |peer| self.waits.asked.as_ref().is_some_and(|asked| asked.contains_key(&peer));
         let is_whole =
