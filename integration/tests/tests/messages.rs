@@ -232,3 +232,21 @@ fn one_process_holds_several_jobs_and_can_drop_one() {
     });
     assert_eq!(sums.unwrap(), (vec![2; 2], vec![3; 3]));
 }
+
+#[test]
+fn a_send_uses_credit_that_was_still_on_its_way_back() {
+    // Each rank's share is 2 MiB.
+    job_with(link("20ms").budget(4 << 20), 2, async |mut world| {
+        let data = |tag: u32| vec![tag as u8; 3 << 19];
+        for tag in 0..2 {
+            match world.rank() {
+                0 => drop(world.send(1, tag, data(tag)).await?),
+                _ if tag == 0 => assert!(world.recv::<Vec<u8>>(0, tag).await?.0 == data(tag)),
+                _ => {}
+            }
+        }
+        world.barrier().await?;
+        assert!(world.rank() == 0 || world.recv::<Vec<u8>>(0, 1).await?.0 == data(1));
+        Ok(())
+    });
+}

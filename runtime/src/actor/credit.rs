@@ -45,6 +45,16 @@ impl Credit {
         Some(prepaid)
     }
 
+    /// Pays for `len` bytes, if there is enough for all.
+    pub fn pay(&mut self, len: usize) -> bool {
+        self.available.checked_sub(len + ENVELOPE_COST).map(|left| self.available = left).is_some()
+    }
+
+    /// Whether all the credit there is could pay for a message, if the peer has this rank's budget.
+    pub fn could_pay(&self, len: usize) -> bool {
+        len + 2 * ENVELOPE_COST <= self.share
+    }
+
     /// Books an arriving message, and returns its cost, or `None` if the peer has overdrawn.
     pub fn charge(&mut self, prepaid: usize) -> Option<usize> {
         let cost = prepaid.checked_add(ENVELOPE_COST)?;

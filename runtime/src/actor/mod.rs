@@ -55,6 +55,8 @@ slotmap::new_key_type! {
 #[derive(Debug)]
 struct Peer {
     credit: Credit,
+    /// Sends that wait only for lack of credit, the oldest first, with the bytes that are not paid for.
+    unpaid: std::collections::VecDeque<(u64, usize)>,
     greeted: bool,
     sent: wire::Recent,
     received: wire::Recent,
@@ -118,6 +120,7 @@ impl Actor {
     pub fn new(me: usize, ranks: usize, budget: usize) -> Self {
         let peer = |_| Peer {
             credit: Credit::new(budget, ranks),
+            unpaid: Default::default(),
             greeted: false,
             sent: Default::default(),
             received: Default::default(),
@@ -211,7 +214,8 @@ impl Actor {
             }
             Frame::Matched { id } => self.on_matched(peer, id),
             Frame::Withdrawn { id } => self.on_withdrawn(peer, id),
-            Frame::Credit(grant) => self.peers[peer].credit.add(grant),
+            Frame::Paid { id, rest } => return self.on_paid(peer, id, rest),
+            Frame::Credit(grant) => self.on_credit(peer, grant),
             Frame::Abort { comm, call, onward, cause } => {
                 self.blames_peer.get_or_insert(true);
                 self.contracts.note_failure(&cause);

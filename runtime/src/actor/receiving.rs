@@ -252,6 +252,25 @@ impl Actor {
         Ok(())
     }
 
+    pub(super) fn on_paid(&mut self, peer: usize, id: u64, rest: usize) -> Result<(), Violation> {
+        let cost = self.charge(peer, rest)?;
+        let message = match self.streams.get(&(peer, id)) {
+            Some(&Stream::Of(key)) => Some(&mut self.messages[key]),
+            _ => None,
+        };
+        // It may have been matched or dropped meanwhile.
+        let Some(message) = message.filter(|message| message.held_at.is_some()) else {
+            self.release(peer, cost);
+            return Ok(());
+        };
+        if message.held_at.take() != message.len.checked_sub(rest) {
+            return Err("another payment than its message needs");
+        }
+        message.cost += cost;
+        self.replies.push((peer, Frame::Matched { id }));
+        Ok(())
+    }
+
     pub(super) fn on_committed(&mut self, peer: usize, id: u64) {
         let Some(&Stream::Of(key)) = self.streams.get(&(peer, id)) else { return };
         self.messages[key].uncommitted = false;
@@ -363,6 +382,10 @@ impl Actor {
 
     fn release_credit(&mut self, key: MessageKey) {
         let (from, cost) = (self.messages[key].from(), std::mem::take(&mut self.messages[key].cost));
+        self.release(from, cost);
+    }
+
+    fn release(&mut self, from: usize, cost: usize) {
         if let Some(grant) = self.peers[from].credit.release(cost) {
             self.replies.push((from, Frame::Credit(grant)));
         }

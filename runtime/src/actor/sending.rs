@@ -119,7 +119,28 @@ impl Actor {
         let (Sending { to, envelope, len, task, .. }, id) = (*message, *message.id.insert(self.tick()));
         Frame::Streamed { envelope, id, len, prepaid }.send(peers, to);
         self.sends.insert(id, Send { to, envelope, task, written: 0, allowed: prepaid });
+        let peer = &mut self.peers[to];
+        // A collective's receive comes anyway.
+        if prepaid != Some(len) && !message.synchronous && !message.private && peer.credit.could_pay(len) {
+            peer.unpaid.push_back((id, len - prepaid.unwrap_or(0)));
+            self.on_credit(to, 0);
+        }
         id
+    }
+
+    /// Credit may have been on its way back when a send began, which must not wait for its receive because of that.
+    pub(super) fn on_credit(&mut self, to: usize, grant: usize) {
+        let peer = &mut self.peers[to];
+        peer.credit.add(grant);
+        while let Some(&(id, rest)) = peer.unpaid.front() {
+            if self.sends.get(&id).is_some_and(|send| send.allowed != Some(usize::MAX)) {
+                if !peer.credit.pay(rest) {
+                    return;
+                }
+                self.replies.push((to, Frame::Paid { id, rest }));
+            }
+            peer.unpaid.pop_front();
+        }
     }
 
     /// Gives up a send that has not ended. A collective's needs no `notice`: its abort is one.

@@ -55,9 +55,14 @@ pub(super) enum Frame {
         len: usize,
         prepaid: Option<usize>,
     },
-    /// A receive has matched that message.
+    /// The rest of that message may come, as a receive has matched it or it is paid for.
     Matched {
         id: u64,
+    },
+    /// Credit that came later covers these further bytes, which are all the rest of that message. `Matched` answers.
+    Paid {
+        id: u64,
+        rest: usize,
     },
     /// That message is empty and was not paid for, and its send has now ended.
     Committed {
