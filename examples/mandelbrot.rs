@@ -44,6 +44,8 @@ async fn draw(mut world: Comm) -> Result<()> {
         ));
     }
     dealer.map(|dealer| dealer.join().expect("it does not panic")).transpose()?;
+    // The dealer's receive from any rank would fail once all others had shut down.
+    world.barrier().await?;
 
     let host = (world.network()[world.rank()].host, gethostname::gethostname().display().to_string());
     let Some(all) = world.gather(0, Serde((host, mine))).await? else { return Ok(()) };

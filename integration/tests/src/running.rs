@@ -101,13 +101,26 @@ impl Running {
     /// Waits for its end, or kills it at the time limit.
     pub fn finish(mut self) -> Ended {
         let readers = std::mem::take(&mut self.readers);
+        let witness = Witness(&self);
         limited(|| readers.into_iter().for_each(|reader| reader.join().unwrap()));
+        drop(witness);
         let [output, errors] = self.texts();
         Ended { status: self.child.wait().unwrap().code(), output, errors, time: self.began.elapsed() }
     }
 
     fn texts(&self) -> [String; 2] {
         self.texts.each_ref().map(|text| String::from_utf8_lossy(&text.lock().unwrap()).into_owned())
+    }
+}
+
+/// Shows what a command has printed, if it runs into the time limit.
+struct Witness<'a>(&'a Running);
+
+impl Drop for Witness<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("{}", self.0.printed());
+        }
     }
 }
 
