@@ -44,7 +44,7 @@ impl Reader {
         links.into_iter().for_each(|(name, target)| symlink(target, lab.file(name)).unwrap());
         let script = root().join("integration/lab/lab");
         let ssh = format!(
-            r#"while [[ $1 == -o ]]; do shift 2; done; host=${{1/ada/host1}}; exec {script:?} ssh "${{host/bo/host2}}" "${{@:2}}""#
+            r#"while [[ $1 == -o* ]]; do shift; done; host=${{1/ada/host1}}; exec {script:?} ssh "${{host/bo/host2}}" "${{@:2}}""#
         );
         // `integration/package` really installs, and `.ci/run` really tests. Either would take too long here.
         let cargo = format!(
