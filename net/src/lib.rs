@@ -48,7 +48,7 @@ pub use text::printable;
 pub use ticket::Ticket;
 
 /// Changes with anything that one process sends to another.
-const PROTOCOL: u8 = 1;
+const PROTOCOL: u8 = 2;
 
 /// The variables through which a launcher tells a process its place in a job.
 pub mod variables {

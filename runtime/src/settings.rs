@@ -146,7 +146,10 @@ impl Settings {
             spin: variable("RANKWISE_SPIN_US", str::parse::<u32>)?
                 .map(|micros| Duration::from_micros(micros.into())),
             actor_cores: variable("RANKWISE_ACTOR_CORES", |text| {
-                text.split(',').map(|core| core.trim().parse()).collect::<Result<_, _>>()
+                text.split(',')
+                    .map(|core| core.trim().parse())
+                    .collect::<Result<_, _>>()
+                    .map_err(|_| format!("{text:?} is no list of cores, such as 6,7"))
             })?
             .unwrap_or_default(),
             ..defaults

@@ -168,6 +168,7 @@ fn every_command_gives_examples_and_completes() {
         listed.filter_map(|line| line.split_whitespace().next()).filter(|&name| name != "help").collect();
     assert!(commands.len() >= 10, "{help}");
     commands.iter().for_each(|command| assert_holds(&say(&[command, "--help"]), &["Example"]));
+    assert!(!say(&["completions", "fish"]).contains("\"agent\""));
     let complete = "source <($0 completions bash); COMP_WORDS=(rankwise run --hostf) COMP_CWORD=2; _rankwise rankwise --hostf run; echo $COMPREPLY";
     assert_eq!(
         finish(Command::new("bash").args(["-c", complete]).arg(program("rankwise"))).success(),

@@ -235,18 +235,22 @@ fn one_process_holds_several_jobs_and_can_drop_one() {
 
 #[test]
 fn a_send_uses_credit_that_was_still_on_its_way_back() {
-    // Each rank's share is 2 MiB.
-    job_with(link("20ms").budget(4 << 20), 2, async |mut world| {
-        let data = |tag: u32| vec![tag as u8; 3 << 19];
-        for tag in 0..2 {
-            match world.rank() {
-                0 => drop(world.send(1, tag, data(tag)).await?),
-                _ if tag == 0 => assert!(world.recv::<Vec<u8>>(0, tag).await?.0 == data(tag)),
-                _ => {}
-            }
-        }
+    // Each rank's share is 2 MiB. The first message takes most of it, and the second never finds enough.
+    let data = |tag: u32| vec![tag as u8; [1_570_000, 1_950_000, 600_000][tag as usize]];
+    job_with(link("20ms").budget(4 << 20), 2, async move |mut world| {
+        // The opening grant has come after this.
         world.barrier().await?;
-        assert!(world.rank() == 0 || world.recv::<Vec<u8>>(0, 1).await?.0 == data(1));
+        if world.rank() == 0 {
+            let [first, held, last] = [0, 1, 2].map(|tag| world.send(1, tag, data(tag)).start());
+            try_join(first, last).await?;
+            world.barrier().await?;
+            return held.await.map(drop);
+        }
+        assert!(world.recv::<Vec<u8>>(0, 0).await?.0 == data(0));
+        world.barrier().await?;
+        for tag in [2, 1] {
+            assert!(world.recv::<Vec<u8>>(0, tag).await?.0 == data(tag));
+        }
         Ok(())
     });
 }

@@ -64,7 +64,11 @@ fn main() -> ExitCode {
             Command::Trace(arguments) => trace::run(&arguments),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Command::command(), "rankwise", &mut script);
+                let all = Command::command();
+                let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
+                let mut shown =
+                    clap::Command::new("rankwise").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+                clap_complete::generate(shell, &mut shown, "rankwise", &mut script);
                 std::io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS).map_err(Into::into)
             }
             Command::Agent => launch::agent::serve().await,

@@ -5,6 +5,9 @@ const FIRST_GRANT: usize = 32 << 10;
 /// What a message costs beyond its payload: its place in the queues.
 const ENVELOPE_COST: usize = 384;
 
+/// A share comes back in at most this many grants, so less than one of them may stay away.
+const GRANTS: usize = 16;
+
 /// Both directions of credit with one peer.
 #[derive(Debug)]
 pub(super) struct Credit {
@@ -45,14 +48,18 @@ impl Credit {
         Some(prepaid)
     }
 
-    /// Pays for `len` bytes, if there is enough for all.
-    pub fn pay(&mut self, len: usize) -> bool {
-        self.available.checked_sub(len + ENVELOPE_COST).map(|left| self.available = left).is_some()
+    pub fn covers(&self, len: usize) -> bool {
+        len + ENVELOPE_COST <= self.available
     }
 
-    /// Whether all the credit there is could pay for a message, if the peer has this rank's budget.
+    /// Pays for bytes that it [covers](Self::covers).
+    pub fn pay(&mut self, len: usize) {
+        self.available -= len + ENVELOPE_COST;
+    }
+
+    /// Whether the credit that can come back could pay for a message, if the peer has this rank's budget.
     pub fn could_pay(&self, len: usize) -> bool {
-        len + 2 * ENVELOPE_COST <= self.share
+        len + 2 * ENVELOPE_COST <= self.share - self.share / GRANTS
     }
 
     /// Books an arriving message, and returns its cost, or `None` if the peer has overdrawn.
@@ -65,7 +72,7 @@ impl Credit {
     /// Frees a message's cost. Returns a grant once enough is free to be worth a frame.
     pub fn release(&mut self, cost: usize) -> Option<usize> {
         self.freed += cost;
-        (self.freed >= self.share / 16).then(|| {
+        (self.freed >= self.share / GRANTS).then(|| {
             self.spent -= self.freed;
             std::mem::take(&mut self.freed)
         })

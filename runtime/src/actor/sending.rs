@@ -33,12 +33,14 @@ pub(super) struct Send {
     written: usize,
     /// How much may be written; `None` if the send may not even end.
     allowed: Option<usize>,
+    /// Whether its rest was paid for later, so that leave to send it is on its way.
+    is_paid: bool,
 }
 
 impl Send {
     /// Whether it can go no further until a receive matches it.
     pub fn needs_match(&self) -> bool {
-        self.allowed.is_none_or(|allowed| allowed == self.written)
+        !self.is_paid && self.allowed.is_none_or(|allowed| allowed == self.written)
     }
 }
 
@@ -118,12 +120,12 @@ impl Actor {
     fn begin_stream(&mut self, peers: &mut Peers, message: &mut Sending, prepaid: Option<usize>) -> u64 {
         let (Sending { to, envelope, len, task, .. }, id) = (*message, *message.id.insert(self.tick()));
         Frame::Streamed { envelope, id, len, prepaid }.send(peers, to);
-        self.sends.insert(id, Send { to, envelope, task, written: 0, allowed: prepaid });
+        self.sends.insert(id, Send { to, envelope, task, written: 0, allowed: prepaid, is_paid: false });
         let peer = &mut self.peers[to];
         // A collective's receive comes anyway.
         if prepaid != Some(len) && !message.synchronous && !message.private && peer.credit.could_pay(len) {
+            while peer.unpaid.pop_front_if(|(id, _)| !self.sends.contains_key(id)).is_some() {}
             peer.unpaid.push_back((id, len - prepaid.unwrap_or(0)));
-            self.on_credit(to, 0);
         }
         id
     }
@@ -132,15 +134,17 @@ impl Actor {
     pub(super) fn on_credit(&mut self, to: usize, grant: usize) {
         let peer = &mut self.peers[to];
         peer.credit.add(grant);
-        while let Some(&(id, rest)) = peer.unpaid.front() {
-            if self.sends.get(&id).is_some_and(|send| send.allowed != Some(usize::MAX)) {
-                if !peer.credit.pay(rest) {
-                    return;
-                }
+        peer.unpaid.retain(|&(id, rest)| {
+            if !peer.credit.covers(rest) {
+                return true;
+            }
+            if let Some(send) = self.sends.get_mut(&id).filter(|send| send.allowed != Some(usize::MAX)) {
+                peer.credit.pay(rest);
+                send.is_paid = true;
                 self.replies.push((to, Frame::Paid { id, rest }));
             }
-            peer.unpaid.pop_front();
-        }
+            false
+        });
     }
 
     /// Gives up a send that has not ended. A collective's needs no `notice`: its abort is one.

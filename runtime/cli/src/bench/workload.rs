@@ -21,6 +21,7 @@ pub enum Operation {
     /// 64 messages from rank 0 to rank 1, and one back
     Burst,
     Barrier,
+    #[value(alias = "broadcast")]
     Bcast,
     Scatterv,
     Allgather,
