@@ -235,8 +235,8 @@ fn one_process_holds_several_jobs_and_can_drop_one() {
 
 #[test]
 fn a_send_uses_credit_that_was_still_on_its_way_back() {
-    // Each rank's share is 2 MiB. The first message takes most of it, and the second never finds enough.
-    let data = |tag: u32| vec![tag as u8; [1_570_000, 1_950_000, 600_000][tag as usize]];
+    // Each rank's share is 2 MiB. The first message takes half of it, and the second never finds enough.
+    let data = |tag: u32| vec![tag as u8; [1_000_000, 1_950_000, 700_000][tag as usize]];
     job_with(link("20ms").budget(4 << 20), 2, async move |mut world| {
         // The opening grant has come after this.
         world.barrier().await?;
